@@ -1,0 +1,53 @@
+"""One exception tree, split by who must act. Each message names the cause and the fix."""
+
+
+class HarnessError(Exception):
+    """Base of every error that this library raises. `exit_code` is what `ahp` exits with."""
+
+    exit_code = 1
+
+
+class UsageError(HarnessError):
+    """The developer must act: a profile, an argument or a file is wrong."""
+
+    exit_code = 2
+
+
+class InfrastructureError(HarnessError):
+    """The operator must act: something that the run stands on failed. The run can be resumed."""
+
+
+class SandboxError(InfrastructureError):
+    """The sandbox cannot start, or is gone. A command that exits non-zero is a result, not this."""
+
+
+class ProxyError(InfrastructureError):
+    """The credential proxy cannot start, or died."""
+
+
+class StorageError(InfrastructureError):
+    """The ledger or the snapshot store cannot be read or written."""
+
+
+class ModelError(InfrastructureError):
+    """No model in the profile's list gave a usable response."""
+
+
+class ToolError(HarnessError):
+    """The model must act. The message becomes the tool's result, and the run goes on."""
+
+
+class ConflictError(HarnessError):
+    """Someone else got there first: a decision, a file or the right to drive a run."""
+
+
+class RunPaused(HarnessError):
+    """A person must act. The process may exit; the run goes on when it is resumed."""
+
+    exit_code = 3
+
+
+class BudgetExceeded(HarnessError):
+    """A budget or a circuit breaker stopped the run. It can be resumed with a larger one."""
+
+    exit_code = 4

@@ -1,0 +1,147 @@
+"""A profile says what one agent may do."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
+
+from .fields import Duration, Listed, LocalPath, Lower, Risk, Settings, Size, Strings
+from .proxy.settings import SandboxProxyRule, UpstreamSettings
+from .sandbox.settings import SandboxSettings
+from .services.settings import ServiceSettings
+from .skills.settings import SkillSourceSettings
+
+if TYPE_CHECKING:
+    from .skills.sources import SkillSource
+
+ToolName = Annotated[Literal["exec", "skill", "exec_service", "ask_question", "memory"], Lower]
+Count = Annotated[int, Field(ge=0)]
+Dollars = Annotated[float, Field(ge=0)]
+_NAMES = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}, "minItems": 1}]}
+
+
+class PolicyRule(Settings):
+    """Sets the risk of the calls that it matches. Where several rules match, the highest risk wins."""
+
+    tool: ToolName | None = None
+    command: str | None = Field(None, description="A glob, tried on each command of a pipeline or list.")
+    service: str | None = Field(None, description="A glob on the service's name.")
+    risk: Risk
+
+    @model_validator(mode="after")
+    def _can_match(self) -> Self:
+        tools = {self.tool, self.command and "exec", self.service and "exec_service"} - {None, ""}
+        if len(tools) != 1:
+            raise ValueError("a rule needs one of `tool`, `command` (for exec) or `service` (for exec_service)")
+        return self
+
+
+class Webhook(Settings):
+    """Where waits and notices are announced."""
+
+    url: str = Field(description="May hold `{{ name.key }}` secrets.")
+    secret: str | None = Field(None, description="A `{{ name.key }}` secret that signs the body.")
+    format: Annotated[Literal["json", "slack"], Lower] = "json"
+    console_url: str = Field("http://127.0.0.1:8765", description="The base of the links in a message.")
+
+    @model_validator(mode="after")
+    def _signed(self) -> Self:
+        if self.secret is None and self.format == "json":
+            raise ValueError("a json webhook is signed; add `secret: '{{ webhook-signing.value }}'`")
+        if self.secret is not None and "{{" not in self.secret:
+            raise ValueError("a profile is stored with its runs; give `secret` as a reference: '{{ name.value }}'")
+        return self
+
+
+class Policy(Settings):
+    trust: Annotated[Literal["supervised", "semi_autonomous", "autonomous", "read_only"], Lower] = "supervised"
+    rules: list[PolicyRule] = Field(default=[])
+    approvers: Strings = Field(default=[], description="The operators who may decide. Empty means anyone.")
+    deadline: Duration = Field(900, description="How long `semi_autonomous` waits for a person.")
+    on_deadline: Annotated[Literal["deny", "approve"], Lower] = "deny"
+    webhook: Webhook | None = None
+
+
+class Price(Settings):
+    """Dollars per million tokens, for a model that genai-prices does not know."""
+
+    input: Dollars
+    output: Dollars
+
+
+class Budget(Settings):
+    """Limits on one run, over all its resumes. `null` lifts a limit."""
+
+    max_turns: Count | None = Field(30, description="Model requests.")
+    max_tool_calls: Count | None = 200
+    max_tokens: Count | None = None
+    max_cost_usd: Dollars | None = Field(5, description="Unless set, an unpriced model is capped by tokens instead.")
+    warn_cost_usd: Dollars | None = None
+    price: Price | None = None
+    max_active_time: Duration | None = Field(None, description="Time in model requests and tool calls.")
+    request_timeout: Duration = Field(300, gt=0, description="Time for one attempt at a model request.")
+    request_retries: Count = Field(3, description="Further attempts on one model, before the next in the list.")
+    max_repeats: Count | None = Field(5, description="Identical calls with identical results, among the last twenty.")
+    max_consecutive_failures: Count | None = 10
+
+
+class FleetLimits(Settings):
+    """Limits on all runs of one profile name together."""
+
+    max_concurrent_runs: Annotated[int, Field(ge=1)] | None = Field(None, description="Applies to queued runs.")
+    max_requests_per_minute: Annotated[int, Field(ge=1)] | None = None
+    max_cost_usd_per_day: Dollars | None = None
+
+
+class Profile(Settings):
+    """What an agent may do. Only `name` and `model` are required."""
+
+    name: str = Field(pattern=r"^\w[\w .-]{0,79}$")
+    model: Annotated[Any, WithJsonSchema(_NAMES)] = Field(
+        description="A PydanticAI name or `scripted:FILE`. A list is a fallback order."
+    )
+    model_settings: dict[str, Any] = Field(default={})
+    system_prompt: str = ""
+    allowed_tools: Annotated[list[ToolName], Listed] = Field(
+        default=[], description="Unless set: exec, plus skill and exec_service where the profile has any."
+    )
+    checkpoint_strategy: Annotated[Literal["calls", "turn"], Lower] = "calls"
+    runtime: Annotated[str, Field(pattern=r"^(kitaru|dbos|[\w.]+:\w+)$")] | None = None
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    max_workspace_size: Size = 2 * 1024**3
+    max_context_size: Size = Field(400_000, description="Bytes of conversation to send; older tool output is trimmed.")
+    skill_source: Annotated["SkillSourceSettings | Any", Field(union_mode="left_to_right")] = None
+    sandbox_proxy_rules: list[SandboxProxyRule] = Field(default=[])
+    upstream: UpstreamSettings = Field(default_factory=UpstreamSettings)
+    secret_source: str | None = Field(None, description="`module:Class`, asked in place of the built-in sources.")
+    allowed_services: Strings = Field(default=[])
+    services: ServiceSettings = Field(default_factory=ServiceSettings)
+    policy: Policy = Field(default_factory=Policy)
+    budget: Budget = Field(default_factory=Budget)
+    limits: FleetLimits = Field(default_factory=FleetLimits)
+    python_path: Annotated[list[LocalPath], Listed] = Field(
+        default=[], description="Directories in which `module:Name` is looked for. A file's own directory is added."
+    )
+
+    @field_validator("model")
+    @classmethod
+    def _models(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, list | tuple) and value:
+            return [cls._models(item, info) for item in value]
+        if isinstance(value, str) and value.startswith("scripted:"):
+            directory = (info.context or {}).get("directory", os.getcwd())
+            return f"scripted:{Path(directory, value.removeprefix('scripted:').strip())}"
+        if (isinstance(value, str) and value.strip()) or hasattr(value, "request"):
+            return value
+        raise ValueError("give a model name such as openai:gpt-5 or scripted:FILE, or a list of them")
+
+    @property
+    def models(self) -> list[Any]:
+        return self.model if isinstance(self.model, list) else [self.model]
+
+    @property
+    def tools(self) -> list[str]:
+        if "allowed_tools" in self.model_fields_set:
+            return list(dict.fromkeys(self.allowed_tools))
+        return ["exec", *["skill"] * (self.skill_source is not None), *["exec_service"] * bool(self.allowed_services)]

@@ -1,0 +1,76 @@
+"""The sandbox seam: plain data and protocols."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, Self, runtime_checkable
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    """What one command did. A non-zero exit is a result; a dead sandbox is a `SandboxError`."""
+
+    exit_code: int
+    stdout: str
+    stderr: str
+    cwd: str
+    timed_out: bool = False
+    truncated: bool = False
+    shell_restarted: bool = False
+    out_of_memory: bool = False
+    env_digest: str = ""
+    """A digest of the exported variables after the command. Empty while they are those of a new shell."""
+
+
+@dataclass(frozen=True)
+class Egress:
+    """A run's way out: a host directory or a Docker volume that holds `proxy.sock` and `ca.pem`."""
+
+    directory: Path | None = None
+    volume: str | None = None
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """What a run gives its sandbox."""
+
+    run_id: str
+    workspace: Path
+    read_only: bool = False
+    skills: Path | None = None
+    """A host directory, to be mounted read-only at `/skills`."""
+    egress: Egress | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@runtime_checkable
+class Sandbox(Protocol):
+    """One long-lived shell. Works as a context manager with no arguments."""
+
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exc_info: Any) -> None: ...
+
+    def run(self, command: str, timeout: float | None = None) -> ExecResult:
+        """Run `command`. After `timeout` seconds its whole process tree is ended and `timed_out` is set."""
+
+
+@runtime_checkable
+class Attachable(Protocol):
+    """Optional: a sandbox that mounts a host directory, which gives its runs snapshots, skills and the proxy."""
+
+    isolated: bool
+    """False if commands can reach beyond the workspace and the proxy, so that a rollback cannot undo them."""
+
+    @property
+    def workspace(self) -> Path | None:
+        """The host directory that the sandbox was given or already works in. A run adopts it."""
+
+    def attach(self, attachment: Attachment) -> None:
+        """Serve this run from now on. A running sandbox is stopped first if what it mounts would change."""
+
+    def start(self) -> None:
+        """Begin starting, and return at once. `run` waits for the start and raises its error."""
+
+    def stop(self) -> None:
+        """End all that runs for this run, also what a dead process left. Safe from any thread. `run` starts anew."""
