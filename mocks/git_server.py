@@ -1,0 +1,48 @@
+"""A git host: smart HTTP over TLS with Basic auth, in front of the real `git http-backend`."""
+
+import base64
+import contextlib
+import hmac
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from .tls import Authority, Handler, Served, serving
+
+
+@contextlib.contextmanager
+def running_git_server(
+    root: Path, token: str, user: str = "x-access-token", host: str = "git.local", authority: Authority | None = None
+) -> Iterator[Served]:
+    """Serve the bare repository `root/NAME.git` as `https://HOST/NAME.git`, for fetch and push."""
+    expected = b"Basic " + base64.b64encode(f"{user}:{token}".encode())
+
+    class Git(Handler):
+        def answer(self) -> None:
+            body, url = b"".join(self.chunks()), urlsplit(self.path)
+            if not hmac.compare_digest(self.headers.get("Authorization", "").encode(), expected):
+                return self.reply(401, b"Wrong or missing credentials\n", {"WWW-Authenticate": 'Basic realm="git"'})
+            environment = {
+                "PATH": os.environ["PATH"],
+                "GIT_PROJECT_ROOT": str(root),
+                "GIT_HTTP_EXPORT_ALL": "1",
+                "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+                "REMOTE_USER": user,
+                "REQUEST_METHOD": self.command,
+                "PATH_INFO": unquote(url.path),
+                "QUERY_STRING": url.query,
+                "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+                "CONTENT_LENGTH": str(len(body)),
+                "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+            }
+            output = subprocess.run(["git", "http-backend"], input=body, env=environment, capture_output=True).stdout
+            head, _, content = output.partition(b"\r\n\r\n")
+            headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+            self.reply(int(headers.pop("Status", "200")[:3]), content, headers)
+
+        do_GET = do_POST = answer
+
+    with serving(Git, [host], authority) as served:
+        yield served
