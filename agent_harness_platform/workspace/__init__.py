@@ -1,0 +1,8 @@
+"""A run's files: copied in, snapshotted after each step, restored after a crash, and written back."""
+
+from .changes import Change
+from .checkout import copy_in
+from .files import WorkspaceTooLarge, remove_tree
+from .snapshots import Snapshots
+
+__all__ = ["Change", "Snapshots", "WorkspaceTooLarge", "copy_in", "remove_tree"]

@@ -1,0 +1,62 @@
+"""Recognise the credentials that lie about in a checkout."""
+
+import re
+from pathlib import Path
+
+_NAMES = re.compile(
+    r"""(^|/)(
+        [^/]*\.env | \.env[._-][^/]* | \.envrc | \.dev\.vars | [._]netrc | \.git-credentials | \.htpasswd
+      | \.(npmrc|yarnrc\.yml|pypirc|pgpass|my\.cnf|s3cfg|boto|dockercfg|vault-token|terraformrc|secrets?)
+      | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | kubeconfig | master\.key | \.docker/config\.json
+      | \.?(credentials|secrets?|client_secret[^/]*|token|auth)\.(json|ya?ml|toml|ini|txt) | \.?credentials
+      | [^/]*\.(p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
+      | \.(ssh|aws|azure|gnupg|kube|secrets|config/gcloud|config/gh)/.* | \.git/git-crypt/.*
+    )$""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_HARMLESS = re.compile(r"\.(example|sample|template|dist)$|(^|/)(node_modules|site-packages)/", re.IGNORECASE)
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\s|\\n)+[A-Za-z0-9+/]")
+_URL_SECRETS = re.compile(
+    rb"(?:(?<=http://)|(?<=https://))[^/\s]+@"  # A token often stands where the user's name would.
+    rb"|(?<=://)[^/\s:@]*:[^/\s]*@"
+    rb"|[?&]\w*(?:token|key|password|secret|sig)=[^\s&\"']+",
+    re.IGNORECASE,
+)
+# What git needs in order to work, by section. Any other setting may hold a token or name a program that has one.
+_GIT_SETTINGS = re.compile(
+    rb"core\.(?!askpass|sshcommand|gitproxy).*|remote\.(?!proxy|uploadpack|receivepack).*|user\.(name|email)"
+    rb"|(branch|extensions|submodule|index|pull|push|fetch|merge|rebase|status|init|gc|pack|feature)\..*"
+)
+
+
+def is_credential(path: Path, relative: str) -> bool:
+    if _HARMLESS.search(relative):
+        return False
+    if _NAMES.search(relative):
+        return True
+    if path.suffix.lower() not in ("", ".pem", ".key", ".p8", ".asc", ".json", ".txt", ".bak", ".old"):
+        return False
+    with path.open("rb") as file:
+        return bool(_PRIVATE_KEY.search(file.read(16 * 1024)))
+
+
+def scrub_urls(data: bytes) -> bytes:
+    return _URL_SECRETS.sub(b"", data)
+
+
+def rewrite_git_config(data: bytes, keep_credentials: bool) -> tuple[bytes, bool]:
+    """The config for a copy that stands alone, and whether anything was scrubbed from it."""
+    lines, section, scrubbed = [], b"", False
+    for line in re.sub(rb"\\\r?\n", b"", data.removeprefix(b"\xef\xbb\xbf")).splitlines():
+        if header := re.match(rb'\s*\[([\w-]+)(?:[^"\]]|"(?:\\.|[^"\\])*")*\]', line):
+            section, line = header[1].lower(), line[header.end() :]
+            lines.append(header[0])
+        if key := re.match(rb"\s*([\w-]+)", line):
+            name = section + b"." + key[1].lower()
+            if not keep_credentials and not _GIT_SETTINGS.fullmatch(name):
+                scrubbed = True
+            elif name != b"core.worktree":
+                lines.append(line)
+    text = b"".join(line + b"\n" for line in lines)
+    clean = text if keep_credentials else scrub_urls(text)
+    return clean, scrubbed or clean != text
