@@ -1,18 +1,30 @@
 """Field types for settings that people type by hand."""
 
 import importlib
+import os
 import re
+import traceback
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, ValidationInfo
 
 from .errors import UsageError
 
 _BYTES = {"": 1, "b": 1} | {
     letter + suffix: 1024**power for power, letter in enumerate("kmgt", 1) for suffix in ("", "b", "i", "ib")
 }
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
+_SECONDS = {"": 1, "ms": 0.001} | {
+    unit: seconds
+    for seconds, units in {
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for unit in units.split()
+}
 
 
 class Settings(BaseModel):
@@ -22,9 +34,9 @@ class Settings(BaseModel):
 
 
 def _quantity(value: object, units: dict[str, Any], example: str) -> float:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([a-z]*)", str(value).strip().lower())
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?(?:e-\d+)?)\s*([a-z]*)", str(value).strip().lower())
     if not match or match[2] not in units:
-        raise ValueError(f"{value!r} is not understood; write it like {example}")
+        raise ValueError(f"{value!r:.80} is not understood; write it like {example}")
     return float(float(match[1]) * units[match[2]])
 
 
@@ -33,11 +45,12 @@ def parse_size(value: object) -> int:
 
 
 def parse_duration(value: object) -> float:
-    return _quantity(value, _SECONDS, "90s, 5m or 2h")
+    parts = re.split(r"(?<=[a-z]) ?(?=\d+ ?[a-z])", str(value).lower())  # 1h30m
+    return sum(_quantity(part, _SECONDS, "90s, 5m or 2h") for part in parts)
 
 
 def _from_profile_directory(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("directory", ""), path.expanduser()).absolute()
+    return Path((info.context or {}).get("directory", ""), os.path.expanduser(path)).absolute()
 
 
 def load_object(name: str) -> Any:
@@ -47,10 +60,29 @@ def load_object(name: str) -> Any:
         return getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(f"Cannot load {name!r}: {error}. Write module:Name, for an importable module.") from None
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = "" if isinstance(error, SyntaxError) else f" ({frame.filename}, line {frame.lineno})"
+        raise UsageError(f"Cannot load {name!r}: {type(error).__name__}: {error}{place}.") from None
 
 
-Lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+class _AnyCase(BeforeValidator):
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        plain = handler(schema)
+        if "enum" not in plain:
+            return plain
+        words = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", word) for word in plain["enum"])
+        return {"anyOf": [plain, {"type": "string", "pattern": f"^({'|'.join(words)})$"}]}
+
+
+class _OneOrMany(BeforeValidator):
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        many = handler(schema)
+        return {"anyOf": [many, many.get("items", {"type": "string"})]}
+
+
+Lower = _AnyCase(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Listed = _OneOrMany(lambda value: [value] if isinstance(value, str) else value)
 
 Size = Annotated[int, BeforeValidator(parse_size, json_schema_input_type=int | str), Field(gt=0)]
 Duration = Annotated[float, BeforeValidator(parse_duration, json_schema_input_type=float | str)]

@@ -1,0 +1,7 @@
+"""Typed services: functions that run on the host, with secrets that the sandbox never sees."""
+
+from .base import OutcomeUnknown, Service, ServiceContext
+from .builtin import ALL_SERVICES
+from .registry import ServiceRegistry
+
+__all__ = ["ALL_SERVICES", "OutcomeUnknown", "Service", "ServiceContext", "ServiceRegistry"]

@@ -1,9 +1,50 @@
 """The `services` section of a profile."""
 
-from pydantic import Field
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import urlsplit
 
-from ..fields import Settings, Strings
+from pydantic import Field, model_validator
+
+from ..fields import Duration, LocalPath, Risk, Settings, Strings
+
+
+class McpServerSettings(Settings):
+    """An MCP server, whose tools become the services `server.tool`."""
+
+    command: str | None = Field(None, description="The program of a stdio server. It runs on the host.")
+    args: Strings = Field(default=[], description="The program's arguments.")
+    env: dict[str, str] = Field(default={}, description="The program's variables. May hold `{{ name.key }}` secrets.")
+    cwd: LocalPath = Field(Path(), validate_default=True, description="Where the program starts.")
+    url: str | None = Field(None, pattern=r"^https?://\S+$", description="The endpoint of a streamable HTTP server.")
+    headers: dict[str, str] = Field(default={}, description="Sent to `url`. May hold `{{ name.key }}` secrets.")
+    allow_http: bool = Field(False, description="Send headers without TLS to a host other than this one.")
+    risk: Risk = Field("high", description="The risk of its tools, whatever the server says of them.")
+    read_only_tools: Strings = Field(default=[], description="Globs on the names of the tools that change nothing.")
+    timeout: Duration = Field(60, gt=0, description="Time for one call.")
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
+            raise ValueError("give either `command` (with `args` and `env`) or `url` (with `headers`)")
+        if any(name.lower() == "authorization" and "{{" not in value for name, value in self.headers.items()):
+            raise ValueError("a profile is stored with its runs; give the token as a reference: '{{ name.value }}'")
+        url = urlsplit(self.url or "")
+        exposed = url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1")
+        if self.headers and exposed and not self.allow_http:
+            raise ValueError("these headers would travel unencrypted; use https, or set `allow_http: true`")
+        return self
 
 
 class ServiceSettings(Settings):
-    modules: Strings = Field(default=[])
+    """Where a team's own services come from."""
+
+    modules: Strings = Field(default=[], description="Modules that each offer a `SERVICES` dict.")
+    authorize: str | None = Field(
+        None,
+        pattern=r"^[\w.]+:\w+$",
+        description="`module:function`, called with agent, service and arguments. Only `True` lets the call through.",
+    )
+    mcp: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], McpServerSettings] = Field(
+        default={}, description="MCP servers, by name."
+    )

@@ -1,0 +1,76 @@
+"""What a team writes to add a service."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import BaseModel
+
+from ..errors import ToolError, UsageError
+from .upstream import Upstream
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class OutcomeUnknown(ToolError):
+    """A mutating call gave no usable answer. Its effect may or may not have happened."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceContext:
+    """What a handler knows about its call. `idempotency_key` is the same each time that one call is tried."""
+
+    agent: str
+    run_id: str
+    idempotency_key: str
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    timeout: float = 30
+    _upstream: Upstream = field(default_factory=Upstream, repr=False)
+
+    def http(self) -> "httpx.Client":
+        """A client that follows the profile's `upstream` settings and no redirect. Use it in a `with` block."""
+        import httpx
+
+        return httpx.Client(timeout=self.timeout, **self._upstream.client_options(asynchronous=False))
+
+    def async_http(self) -> "httpx.AsyncClient":
+        """`http` for an async handler."""
+        import httpx
+
+        return httpx.AsyncClient(timeout=self.timeout, **self._upstream.client_options(asynchronous=True))
+
+
+@dataclass(frozen=True)
+class Service:
+    """A handler `(args, context)`, sync or async, and what the harness may assume about it.
+
+    The defaults assume the worst. `idempotent` promises that calls with one idempotency key have one effect between
+    them. `secrets` lists the `name.key` references that the handler receives. `timeout` is in seconds.
+    """
+
+    handler: Callable[[Any, ServiceContext], Any]
+    args_model: type[BaseModel]
+    result_model: type[BaseModel]
+    _: KW_ONLY
+    description: str = ""
+    risk: Literal["low", "medium", "high", "block"] = "high"
+    mutating: bool = True
+    idempotent: bool = False
+    secrets: Sequence[str] = ()
+    timeout: float = 30
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "description", self.description or inspect.getdoc(self.handler) or "")
+        object.__setattr__(self, "secrets", (self.secrets,) if isinstance(self.secrets, str) else tuple(self.secrets))
+        models = (self.args_model, self.result_model)
+        if not callable(self.handler) or not all(isinstance(m, type) and issubclass(m, BaseModel) for m in models):
+            raise UsageError("A Service takes a handler, then the Pydantic models of its arguments and its result.")
+        if self.risk not in ("low", "medium", "high", "block"):
+            raise UsageError(f"A service's risk is low, medium, high or block, not {self.risk!r}.")
+        if not all(re.fullmatch(r"[\w.-]+\.[\w-]+", reference) for reference in self.secrets):
+            raise UsageError("Declare each of a service's secrets as name.key, such as 'wiki-token.value'.")
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout <= 86400):
+            raise UsageError(f"A service's timeout is a number of seconds up to a day, not {self.timeout!r}.")

@@ -1,0 +1,69 @@
+"""HTTP client options that follow a profile's `upstream` settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from ..errors import UsageError
+
+if TYPE_CHECKING:
+    import ssl
+
+
+@dataclass(frozen=True, repr=False)
+class Upstream:
+    """`routes` pairs a host pattern with the `address:port` to connect to in its place. The first match wins."""
+
+    ca_bundle: Path | None = None
+    proxy: str | None = None
+    routes: Sequence[tuple[str, str]] = ()
+
+    @cached_property
+    def tls(self) -> "ssl.SSLContext":
+        import httpx
+
+        context = httpx.create_ssl_context()
+        if self.ca_bundle:
+            try:
+                context.load_verify_locations(self.ca_bundle)
+            except OSError as error:
+                raise UsageError(f"upstream.ca_bundle {self.ca_bundle} is not a readable PEM file: {error}") from None
+        return context
+
+    def client_options(self, *, asynchronous: bool) -> dict[str, Any]:
+        """Made of hooks and plain values, so that they also suit the MCP package's own edition of httpx."""
+
+        async def divert(request: Any) -> None:
+            self._divert(request)
+
+        async def restore(response: Any) -> None:
+            _restore(response)
+
+        before, after = (divert, restore) if asynchronous else (self._divert, _restore)
+        return {
+            "verify": self.tls,
+            "trust_env": False,
+            "proxy": self.proxy,
+            "mounts": {f"all://{address}": None for _, address in self.routes},  # reached without the proxy
+            "event_hooks": {"request": [before], "response": [after]},
+        }
+
+    def _divert(self, request: Any) -> None:
+        url = request.url
+        names = (url.host, f"{url.host}:{url.port or (443 if url.scheme == 'https' else 80)}")
+        for pattern, address in self.routes:
+            if any(fnmatchcase(name, pattern.lower()) for name in names):
+                target = urlsplit(f"//{address}")
+                request.url = url.copy_with(host=target.hostname, port=target.port or url.port)
+                request.extensions = {**request.extensions, "sni_hostname": url.raw_host.decode(), "named_url": url}
+                # Connections are pooled by address, and one that was verified for this name must not serve another.
+                request.headers["Connection"] = "close"
+                return
+
+
+def _restore(response: Any) -> None:
+    response.request.url = response.request.extensions.get("named_url", response.request.url)
