@@ -1,0 +1,50 @@
+"""Where an agent's commands run."""
+
+import os
+
+from pydantic import ValidationError
+
+from ..errors import SandboxError, UsageError
+from ..fields import load_object
+from .base import Sandbox
+from .settings import SandboxSettings
+
+__all__ = ["make_sandbox", "resolve_backend"]
+
+_CLASSES = {"docker": "DockerSandbox", "bubblewrap": "BubblewrapSandbox", "host": "HostShell"}
+
+
+def resolve_backend(settings: SandboxSettings) -> str:
+    """The backend that the profile names, else `AHP_SANDBOX`, else Docker, else bubblewrap. Never the host unasked."""
+    if settings.backend != "auto":
+        return settings.backend
+    try:
+        named = SandboxSettings(backend=os.environ.get("AHP_SANDBOX") or "auto").backend
+    except ValidationError:
+        raise UsageError("AHP_SANDBOX must be auto, docker, bubblewrap, host or module:Class.") from None
+    if named != "auto":
+        return named
+
+    from ..containers import engine_reachable
+    from .bubblewrap import BubblewrapSandbox
+
+    if engine_reachable():
+        return "docker"
+    try:
+        BubblewrapSandbox().__enter__()
+    except SandboxError as error:
+        raise SandboxError(f"There is no sandbox: no Docker engine is reachable, and {error}") from None
+    return "bubblewrap"
+
+
+def make_sandbox(settings: SandboxSettings) -> Sandbox:
+    """A sandbox that has not started. A fork's class gets the settings that the profile gives, as keywords."""
+    backend = resolve_backend(settings)
+    factory = load_object(f"{__name__}.{backend}:{_CLASSES[backend]}" if backend in _CLASSES else backend)
+    try:
+        sandbox = factory(**settings.model_dump(exclude_defaults=True, exclude={"backend"}))
+    except TypeError as error:
+        raise UsageError(f"The sandbox {backend} does not take the profile's sandbox settings: {error}") from None
+    if not isinstance(sandbox, Sandbox):
+        raise UsageError(f"{backend} is not a sandbox: it needs run, __enter__ and __exit__.")
+    return sandbox

@@ -1,0 +1,40 @@
+"""A shell on the host. It isolates nothing."""
+
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+
+from ..errors import SandboxError, UsageError
+from .base import Attachment
+from .channel import PYTHON_ARGUMENTS, Channel, ProcessChannel, greet, reap_processes
+from .shell import ShellSandbox, log
+
+_PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR")
+
+
+class HostShell(ShellSandbox):
+    """Commands run as you, with your files and your network. Only a few harmless variables are passed on."""
+
+    backend = "host"
+    isolated = False
+
+    def attach(self, attachment: Attachment) -> None:
+        if attachment.egress or attachment.read_only:
+            wish = "keep commands behind the proxy" if attachment.egress else "make the workspace read-only"
+            raise UsageError(f"The host shell cannot {wish}. Use the docker or bubblewrap sandbox.")
+        super().attach(attachment)
+
+    def _check(self) -> None:
+        if not shutil.which("bash"):
+            raise SandboxError("The host shell needs bash on the PATH.")
+
+    def _launch(self, attachment: Attachment, name: str, cleanup: ExitStack) -> Channel:
+        log.warning("no sandbox: commands run on the host, as you, with your files and your network")
+        skills = {"AHP_SKILLS_DIR": str(attachment.skills)} if attachment.skills else {}
+        program = self._program(attachment, workspace=str(attachment.workspace), env=skills)
+        env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        return greet(ProcessChannel([sys.executable, *PYTHON_ARGUMENTS], name, env=env), program)
+
+    def _reap(self) -> None:
+        reap_processes()
