@@ -1,0 +1,31 @@
+"""Skills in the open Agent Skills format. Names load on first use, because every profile imports this package."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .library import Skill, SkillLibrary
+    from .pins import forget_skills, open_skills, pin_skills
+    from .settings import SkillSourceSettings, as_settings
+    from .sources import GitRepoSkillSource, InlineMarkdownSkillSource, LocalSkillSource, SkillSource
+
+__all__ = [
+    "GitRepoSkillSource",
+    "InlineMarkdownSkillSource",
+    "LocalSkillSource",
+    "Skill",
+    "SkillLibrary",
+    "SkillSource",
+    "SkillSourceSettings",
+    "as_settings",
+    "forget_skills",
+    "open_skills",
+    "pin_skills",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module in ("sources", "settings", "library", "pins") if name in __all__ else ():
+        if found := getattr(import_module(f".{module}", __name__), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,92 @@
 """The `skill_source` section of a profile."""
 
-from ..fields import LocalPath, Settings
+import os
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from ..errors import UsageError
+from ..fields import LocalPath, Settings, load_object
+from .sources import GitRepoSkillSource, InlineMarkdownSkillSource, LocalSkillSource, SkillSource
+
+_CLASS_NAME = r"^[\w.]+:\w+$"
+_SHIPPED = LocalSkillSource, GitRepoSkillSource, InlineMarkdownSkillSource
 
 
 class SkillSourceSettings(Settings):
-    path: LocalPath | None = None
+    """Where skills come from: `path`, or `repo_url`, or `name` with `markdown`, or `source`."""
+
+    path: LocalPath | None = Field(None, description="A directory of skills.")
+    repo_url: str | None = Field(None, description="A git repository, with no credential in its URL.")
+    ref: str | None = Field(None, description="A branch, tag or commit. Unless set, the default branch.")
+    subdirectory: str | None = Field(None, description="The part of the repository that holds the skills.")
+    require_commit: bool | None = Field(None, description="Refuse a `ref` that is not a full commit id.")
+    name: str | None = Field(None, description="The name of one skill that is written in the profile.")
+    markdown: str | None = Field(None, description="The text of that skill.")
+    source: str | None = Field(None, pattern=_CLASS_NAME, description="`module:Class`, a skill source of your own.")
+    options: dict[str, Any] | None = Field(None, description="Keyword arguments for that class.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        if isinstance(value, str) and re.match(r"\w+://|[\w.-]+@[\w.-]+:", value):
+            return {"repo_url": value}
+        if isinstance(value, str | Path):
+            return {"source" if re.match(_CLASS_NAME, str(value)) else "path": value}
+        return value
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> dict[str, Any]:
+        schema: dict[str, Any] = handler(core_schema)
+        handler.resolve_ref_schema(schema)["type"] = ["object", "string"]
+        return schema
+
+    @field_validator("repo_url")
+    @classmethod
+    def _local_repository(cls, url: str | None, info: ValidationInfo) -> str | None:
+        if not url or ":" in url or url.startswith("-"):
+            return url
+        return str(Path((info.context or {}).get("directory", ""), os.path.expanduser(url)).absolute())
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self._given().keys() - {"options"} != {"source"}:
+            try:
+                self.build()
+            except UsageError as error:
+                raise ValueError(str(error)) from None
+        return self
+
+    def build(self) -> SkillSource:
+        given = self._given()
+        if self.source and given.keys() <= {"source", "options"}:
+            try:
+                built = load_object(self.source)(**self.options or {})
+            except TypeError as error:
+                raise UsageError(f"Cannot build {self.source}: {error}. Check `skill_source.options`.") from None
+            if not isinstance(built, SkillSource):
+                raise UsageError(f"{self.source} is not a skill source. Give it a `resolve()` that returns a Path.")
+            return built
+        if given.keys() == {"path"}:
+            return LocalSkillSource(**given)
+        if given.keys() == {"name", "markdown"}:
+            return InlineMarkdownSkillSource(**given)
+        if "repo_url" in given and given.keys() <= {"repo_url", "ref", "subdirectory", "require_commit"}:
+            return GitRepoSkillSource(**given)
+        raise UsageError(
+            "give one of `path`, `repo_url` (with `ref`), `name` with `markdown`, or `source` (with `options`); "
+            f"found {', '.join(given) or 'none'}"
+        )
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value is not None}
+
+
+def as_settings(source: SkillSource) -> SkillSourceSettings | None:
+    """The settings that build `source` again, or None if it is not exactly one of the shipped classes."""
+    if not isinstance(source, _SHIPPED) or type(source) not in _SHIPPED:
+        return None
+    return SkillSourceSettings(**{field.name: getattr(source, field.name) for field in fields(source) if field.init})

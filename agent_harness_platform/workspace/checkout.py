@@ -10,9 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..errors import UsageError
-from ..paths import cache, home
 from ..text import one_line
-from .credentials import is_credential, rewrite_git_config, scrub_urls
+from .credentials import is_credential, private_directories, rewrite_git_config, scrub_urls
 from .files import MAX_BYTES, Quota, remove_tree, storage_errors
 
 log = logging.getLogger("agent_harness_platform.workspace")
@@ -33,8 +32,7 @@ def copy_in(
         if destination.exists() and os.listdir(destination):
             raise UsageError(f"{destination} is not empty. Copy into a new directory.")
         source, destination = source.resolve(), destination.resolve()
-        named = (os.environ.get(name) for name in ("AHP_SECRETS_DIR", "AHP_SNAPSHOT_STORE", "KITARU_CONFIG_PATH"))
-        private = {Path(path).expanduser().resolve() for path in (home(), cache(), destination, *named) if path}
+        private = private_directories() | {destination}
         if source in private:
             raise UsageError(f"{source} holds the harness's own state or secrets. Give another directory.")
         copy = _Copy(private, keep_credentials, Quota(max_bytes))

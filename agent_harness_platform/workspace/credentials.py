@@ -1,7 +1,10 @@
 """Recognise the credentials that lie about in a checkout."""
 
+import os
 import re
 from pathlib import Path
+
+from ..paths import cache, home
 
 _NAMES = re.compile(
     r"""(^|/)(
@@ -27,6 +30,12 @@ _GIT_SETTINGS = re.compile(
     rb"core\.(?!askpass|sshcommand|gitproxy).*|remote\.(?!proxy|uploadpack|receivepack).*|user\.(name|email)"
     rb"|(branch|extensions|submodule|index|pull|push|fetch|merge|rebase|status|init|gc|pack|feature)\..*"
 )
+
+
+def private_directories() -> set[Path]:
+    """The harness's own state and secrets, which may lie inside a directory that an agent is given."""
+    named = (os.environ.get(name) for name in ("AHP_SECRETS_DIR", "AHP_SNAPSHOT_STORE", "KITARU_CONFIG_PATH"))
+    return {Path(path).expanduser().resolve() for path in (home(), cache(), *named) if path}
 
 
 def is_credential(path: Path, relative: str) -> bool:

@@ -123,3 +123,11 @@ def remove_tree(path: Path) -> None:
     """Delete `path` whatever modes and depth it has. Links are not followed, and a missing path is fine."""
     with storage_errors(f"delete {path}"):
         remove_entry(str(path), None)
+
+
+def replace_file(path: Path, data: bytes, scratch: Path) -> None:
+    """Write `path` so that a reader sees all of it or none. `scratch` is a directory on the same file system."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = scratch / f".{os.urandom(12).hex()}"
+    draft.write_bytes(data)
+    draft.replace(path)

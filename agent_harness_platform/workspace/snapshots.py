@@ -29,15 +29,15 @@ class Snapshots:
         self.max_bytes = max_bytes
         self._seen: dict[Path, tree.Seen] = {}
 
-    def take(self, directory: Path) -> str:
+    def take(self, directory: Path, *, max_bytes: int | None = None) -> str:
         """Store the directory durably and return its id, which depends on the content alone.
 
         Raises `WorkspaceTooLarge` before reading any file, or `StorageError`. Either way nothing is stored.
         """
         seen, now = self._seen.pop(directory, None) or tree.Seen(), time.time_ns()
         with storage_errors(f"snapshot {directory}"), self._objects.writing(), Directory(str(directory), None) as root:
-            tree.survey(root, seen, Quota(self.max_bytes), now)
-            ref = seen.ref or tree.store(self._objects, root, seen, Quota(self.max_bytes), now)
+            tree.survey(root, seen, Quota(max_bytes or self.max_bytes), now)
+            ref = seen.ref or tree.store(self._objects, root, seen, Quota(max_bytes or self.max_bytes), now)
         self._seen[directory] = seen  # Only now is all that it remembers in the store.
         return ref.hex()
 

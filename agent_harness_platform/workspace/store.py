@@ -1,4 +1,4 @@
-"""Where one run's packs are kept: a directory or an S3 prefix. A pack appears whole or not at all, and never changes."""
+"""Where one run's packs are kept: a directory or an S3 prefix. A pack appears whole and never changes."""
 
 import functools
 import os

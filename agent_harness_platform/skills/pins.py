@@ -1,0 +1,84 @@
+"""Fix the version of the skills that a run sees, for all its resumes and on every host."""
+
+import fcntl
+import logging
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import StorageError
+from ..paths import home
+from ..workspace import Snapshots, remove_tree
+from ..workspace.files import storage_errors
+from .contents import MAX_BYTES, Contents, list_contents
+from .library import SkillLibrary
+from .sources import SkillSource
+
+log = logging.getLogger("agent_harness_platform.skills")
+
+
+def pin_skills(source: SkillSource, snapshots: Snapshots) -> dict[str, Any]:
+    """Store what the agent may see of `source` with the run's snapshots, and log its warnings. The result is JSON."""
+    directory = Path(source.resolve())
+    with storage_errors(f"copy the skills in {directory}"), tempfile.TemporaryDirectory() as scratch:
+        contents = list_contents(directory)
+        # A source that is itself one skill keeps its folder, whose name may be the skill's.
+        single = any(path.lower() == "skill.md" for path in contents.files)
+        _copy(contents, Path(scratch, contents.root.name if single else ""))
+        library = SkillLibrary.load(Path(scratch))
+        snapshot = snapshots.take(Path(scratch), max_bytes=MAX_BYTES)
+    warnings = contents.warnings + library.warnings
+    for warning in warnings[:20]:
+        log.warning("%s", warning)
+    if len(warnings) > 20:
+        log.warning("%d more warnings; `ahp skills %s` lists them.", len(warnings) - 20, directory)
+    if not library.skills:
+        log.warning("%s holds no skill. A skill is a folder with a SKILL.md in it.", directory)
+    skills = [{"name": skill.name, "digest": skill.digest} for skill in library.skills]
+    return {"version": 1, "snapshot": snapshot, "commit": getattr(source, "commit", None), "skills": skills}
+
+
+def open_skills(pin: dict[str, Any], snapshots: Snapshots) -> SkillLibrary:
+    """The pinned skills, in a directory under `AHP_HOME` that runs with the same skills share. Mount it read-only."""
+    if pin["version"] != 1 or not re.fullmatch(r"[0-9a-f]+", pin["snapshot"]):
+        raise StorageError("This run's skills were recorded by a newer release. Upgrade to use them.")
+    with _copies() as copies:
+        directory = copies / pin["snapshot"]
+        snapshots.restore(pin["snapshot"], directory)  # This also mends a copy that was cut short or edited.
+        directory.chmod(0o755)
+    return SkillLibrary.load(directory)
+
+
+def forget_skills(keep: set[str]) -> None:
+    """Delete this host's copies of skills, except those whose `pin["snapshot"]` is in `keep`."""
+    with _copies() as copies:
+        for name in set(os.listdir(copies)) - keep:
+            remove_tree(copies / name)
+
+
+@contextmanager
+def _copies() -> Iterator[Path]:
+    with storage_errors("keep a copy of the skills"), (home() / "pinned-skills.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (copies := home() / "pinned-skills").mkdir(exist_ok=True)
+        yield copies
+
+
+def _copy(contents: Contents, destination: Path) -> None:
+    """Modes are made uniform, so that any user can read the copy and equal content gives an equal id."""
+    for relative, path in (contents.files | contents.directory_links).items():
+        target = destination / relative
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if relative in contents.files:
+            shutil.copyfile(path, target)
+            with target.open("rb") as file:
+                target.chmod(0o755 if path.stat().st_mode & 0o100 or file.read(2) == b"#!" else 0o644)
+        elif any(file.is_relative_to(path) for file in contents.files.values()):
+            target.symlink_to(os.path.relpath(path, (contents.root / relative).parent))
+    for directory, _, _ in os.walk(destination):
+        os.chmod(directory, 0o755)

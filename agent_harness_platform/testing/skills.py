@@ -1,0 +1,39 @@
+"""What every `SkillSource` must do."""
+
+from pathlib import Path
+
+import pytest
+
+from ..skills import SkillLibrary, SkillSource, open_skills, pin_skills
+from ..workspace import Snapshots
+
+_MARKDOWN = "---\nname: greeting\ndescription: Greets people in French.\n---\nSay « bonjour ».\n"
+
+
+class SkillSourceConformance:
+    """Subclass this as `TestYourSource`, and write `make_source`."""
+
+    def make_source(self, name: str, markdown: str, directory: Path) -> SkillSource:
+        """A source that serves one skill with this SKILL.md. `directory` is empty and yours to use."""
+        raise NotImplementedError
+
+    @pytest.fixture
+    def source(self, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> SkillSource:
+        for name in ("AHP_HOME", "AHP_CACHE_DIR", "AHP_SNAPSHOT_STORE"):
+            monkeypatch.setenv(name, str(tmp_path / name.lower()))
+        (tmp_path / "source").mkdir()
+        return self.make_source("greeting", _MARKDOWN, tmp_path / "source")
+
+    def test_resolves_to_an_absolute_directory_that_holds_the_skill(self, source: SkillSource) -> None:
+        directory = source.resolve()
+        assert directory.is_absolute()
+        library = SkillLibrary.load(directory)
+        assert [skill.name for skill in library.skills] == ["greeting"]
+        assert library.violations == []
+
+    def test_resolving_again_gives_the_same_skills(self, source: SkillSource) -> None:
+        assert SkillLibrary.load(source.resolve()).skills == SkillLibrary.load(source.resolve()).skills
+
+    def test_a_run_reads_the_text_unchanged(self, source: SkillSource) -> None:
+        pin = pin_skills(source, Snapshots("conformance"))
+        assert open_skills(pin, Snapshots("conformance")).read("greeting/SKILL.md") == _MARKDOWN
