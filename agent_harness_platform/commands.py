@@ -16,7 +16,7 @@ MAX_DEPTH = 200  # levels of the syntax tree; each `&&` takes one and each `sh -
 _SHELLS = re.compile(r"(.*/)?(sh|bash|dash|zsh|ksh|ash|su)")
 _WRAPPERS = re.compile(
     r"(.*/)?(env|sudo|doas|time|nohup|xargs|timeout|command|builtin|exec|nice|ionice|setsid|stdbuf|flock|watch|find"
-    r"|parallel|busybox|chroot|unshare|strace|coproc|trap|uv|uvx|npx|poetry)"
+    r"|parallel|busybox|chroot|unshare|strace|coproc|uv|uvx|npx|poetry)"
 )
 _STATEMENTS = ("declaration_command", "unset_command", "test_command")
 
@@ -116,6 +116,8 @@ def _scripts(words: list[str], redirects: list["Node"]) -> list[str]:
     for index, word in enumerate(words if _WRAPPERS.fullmatch(words[0]) else words[:1]):
         if word == "eval":
             return [" ".join(words[index + 1 :]).removeprefix("-- ")]
+        if word == "trap":
+            return [each for each in words[index + 1 :] if each != "--"][:1]
         if _SHELLS.fullmatch(word):
             rest = words[index + 1 :]
             if not any(re.fullmatch(r"-[a-zA-Z]+", option) and "c" in option for option in rest):
@@ -137,11 +139,14 @@ def _hides_a_command(node: "Node") -> bool:
     """The grammar leaves some substitutions and line breaks inside plain text, where the shell acts on them."""
     if node.type == "command_substitution":
         return node.children[0].type == "`" and bool(re.search(r"\\[`$\\]", _text(node)))
+    if node.type == "expansion":  # inside "${x:-'...'}" the single quotes quote nothing
+        parts = [part for child in node.children for part in (child, *child.children)]
+        return any(part.type in ("raw_string", "ansi_c_string") and _substitutions(_text(part)) for part in parts)
     if node.type == "heredoc_redirect":
-        parts = {part.type: part for part in node.children}
-        if "heredoc_body" not in parts or re.search(r"""['"\\]""", _text(parts["heredoc_start"])):
+        by_type = {part.type: part for part in node.children}
+        if "heredoc_body" not in by_type or re.search(r"""['"\\]""", _text(by_type["heredoc_start"])):
             return False
-        body = parts["heredoc_body"]
+        body = by_type["heredoc_body"]
         seen = sum(_substitutions(_text(part)) for part in body.named_children if part.type != "heredoc_content")
         return _substitutions(_text(body)) > seen
     if node.type in ("word", "regex", "extglob_pattern", "string_content"):

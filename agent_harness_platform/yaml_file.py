@@ -91,6 +91,7 @@ class _Document:
             suspects = [(mark, line) for mark in marks for line in text.split("\n")[mark.line : mark.line + 1]]
             hints = ((mark, hint) for sign, hint in _HINTS.items() for mark, line in suspects if re.search(sign, line))
             mark, hint = next(hints, (marks[0], _HINTS[""]))
+            hint = _TOO_MUCH if "nesting" in str(error.problem) else hint
             raise self._fault(mark, f"not valid YAML ({error.problem}); {hint}") from None
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, text.find(chr(error.character))) + 1
@@ -127,6 +128,8 @@ class _Document:
                 raise self._fault(event.start_mark, _TOO_MUCH)
             if documents > 1:
                 raise self._fault(event.start_mark, "a second document starts here; remove the `---`")
+            if isinstance(event, yaml.ScalarEvent) and not event.style and event.value.startswith("\u00a0"):
+                raise self._fault(event.start_mark, _HINTS["\u00a0"])
             if getattr(event, "tag", None):
                 raise self._fault(event.start_mark, "YAML tags are not read; put a value that starts with ! in quotes")
 
@@ -166,7 +169,8 @@ class _Document:
     def _unquoted(self, node: yaml.Node, expected: list[Any], location: _Location) -> Any:
         text = node.value.strip()
         if not text:  # YAML reads this as null, which lifts a limit
-            raise UsageError(f"{self.place(location)}: {_dotted(location)} has no value; give one or remove the line")
+            fix = "put a space after the colon" if ":" in _dotted(location[-1:]) else "give one or remove the line"
+            raise UsageError(f"{self.place(location)}: {_dotted(location)} has no value; {fix}")
         if text[0] in "\u2018\u201c\u201e":  # they would become part of a pattern, which then never matches
             raise self._fault(node.start_mark, "replace the curly quotes with straight ones")
         if text in ("null", "Null", "NULL", "~"):

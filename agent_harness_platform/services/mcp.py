@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
 from fnmatch import fnmatchcase
 from functools import partial
@@ -30,7 +30,7 @@ try:
     import httpx2
     from mcp import Client, StdioServerParameters, stdio_client, types
     from mcp.client.streamable_http import streamable_http_client
-    from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+    from mcp.shared.exceptions import ConnectionClosedError, MCPError
 except ImportError:
     raise UsageError("services.mcp needs the `mcp` extra: install 'agent-harness-platform[mcp]'.") from None
 
@@ -117,6 +117,7 @@ class McpServer:
         settings = self._settings
         if settings.url:
             options = self._upstream.client_options(asynchronous=True)
+            options["event_hooks"]["response"].append(self._check_credentials)
             async with (
                 httpx2.AsyncClient(headers=values, timeout=httpx2.Timeout(30, read=None), **options) as http,
                 streamable_http_client(settings.url, http_client=http, keep_open_on_network_error=True) as streams,
@@ -133,6 +134,11 @@ class McpServer:
         async with stdio_client(server, stderr) as streams:
             yield streams
 
+    async def _check_credentials(self, response: httpx2.Response) -> None:
+        """The MCP client's own error leaves out the status."""
+        if response.status_code in (401, 403) and response.request.method == "POST" and not self._ready.done():
+            raise PermissionError(f"it answered {response.status_code} {response.reason_phrase}")
+
     def _cannot_start(self, error: BaseException, stderr: int) -> HarnessError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
@@ -145,16 +151,20 @@ class McpServer:
         cause = one_line(redact(cause, self._secrets.known()), 500)
         return InfrastructureError(f"Cannot use the MCP server {self._name}: {cause}. Check services.mcp.{self._name}.")
 
-    async def _call(self, tool: str, args: BaseModel, context: ServiceContext) -> Any:
+    async def _request(self, send: Callable[[Client], Coroutine[Any, Any, Any]]) -> Any:
         client = (await asyncio.to_thread(self._connect))[0]
-        call = client.call_tool(tool, args.model_extra, meta={"idempotency_key": context.idempotency_key})  # type: ignore[arg-type]
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(send(client), self._loop))
+
+    async def _call(self, tool: str, args: BaseModel, context: ServiceContext) -> Any:
+        try:  # A harmless request finds a connection that has died since the last call, while nothing is in doubt.
+            await self._request(lambda client: client.list_tools())
+        except Exception:
+            await asyncio.to_thread(self.close)
+            await asyncio.to_thread(self._connect)
+        meta: Any = {"idempotency_key": context.idempotency_key}
         try:
-            result = await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self._loop))
-        except SessionNotFoundError:
-            self.close()
-            raise ToolError("the server had ended the session, and did not run the call. Call it again.") from None
+            result = await self._request(lambda client: client.call_tool(tool, args.model_extra, meta=meta))
         except ConnectionClosedError:
-            self.close()
             raise NoAnswer("the connection to the server was lost", lost=True) from None
         except Exception as error:
             refusals = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)

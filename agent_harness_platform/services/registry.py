@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import BaseModel, RootModel, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from ..errors import ToolError, UsageError
 from ..fields import load_object
@@ -103,8 +103,8 @@ class ServiceRegistry:
             raise ToolError(f"{name[:100]!r} is not a service that this agent may call. {suggest(name, offered)}")
         model = service.args_model
         try:  # An argument that the model invented is an error, unless the team's model says otherwise.
-            extra = None if "extra" in model.model_config else "forbid"
-            validated = model.model_validate_json(json.dumps(args, allow_nan=False), extra=extra)  # type: ignore[arg-type]
+            extra: Literal["forbid"] | None = None if "extra" in model.model_config else "forbid"
+            validated = model.model_validate_json(json.dumps(args, allow_nan=False), extra=extra)
         except Exception as error:
             cause = explain(error, model) if isinstance(error, ValidationError) else repr(error)
             raise ToolError(self._safe(f"Invalid arguments for {name}: {cause}")) from None
@@ -147,11 +147,8 @@ class ServiceRegistry:
 
     def _as_json(self, service: Service, result: object) -> str:
         model = service.result_model
-        try:  # An instance is checked too, since it can be changed or built without validation.
-            fields = {name: value for name, value in result} if isinstance(result, model) else result
-            if isinstance(result, RootModel):
-                fields = result.root
-            data = model.model_validate(fields, by_name=True).model_dump(mode="json")
+        try:  # The warnings catch an instance that was changed after it was validated.
+            data = model.model_validate(result).model_dump(mode="json", warnings="error")
         except Exception as error:
             cause = explain(error, model) if isinstance(error, ValidationError) else type(error).__name__
             raise NoAnswer(f"the result is not a valid {model.__name__}: {cause}") from None

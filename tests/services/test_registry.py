@@ -1,0 +1,210 @@
+import asyncio
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler
+from types import ModuleType
+
+import pytest
+from pydantic import BaseModel
+
+from agent_harness_platform.errors import ToolError, UsageError
+from agent_harness_platform.services import OutcomeUnknown, Service
+from agent_harness_platform.services.registry import MAX_RESULT_CHARACTERS
+from mocks.tls import serving
+from tests.services.helpers import TOKENS, call, registry_for
+
+
+class Payment(BaseModel):
+    amount: int = 1
+
+
+class Receipt(BaseModel):
+    note: str
+
+
+def pay(args, context):
+    """Pay someone."""
+    return Receipt(note=f"{args.amount} {context.agent} {context.run_id} {context.idempotency_key}")
+
+
+async def pay_async(args, context):
+    await asyncio.sleep(0)
+    return pay(args, context).model_dump()
+
+
+def raising(error):
+    def handler(*arguments):
+        raise error
+
+    return handler
+
+
+@pytest.fixture
+def team(monkeypatch):
+    def open_with(handler=pay, authorize=None, upstream=None, **options):
+        module = ModuleType("team")
+        module.SERVICES, module.authorize = {"pay": Service(handler, Payment, Receipt, **options)}, authorize
+        monkeypatch.setitem(sys.modules, "team", module)
+        services = {"modules": "team", "authorize": authorize and "team:authorize"}
+        registry = registry_for("pay", services=services, upstream=upstream or {})
+        registry.open()
+        return registry
+
+    return open_with
+
+
+@pytest.mark.parametrize("handler", [pay, pay_async])
+def test_handlers_run_with_and_without_an_event_loop(team, handler):
+    registry = team(handler)
+
+    async def inside_a_loop():
+        return call(registry, "pay", amount=5)
+
+    assert call(registry, "pay", amount=5) == asyncio.run(inside_a_loop()) == '{"note": "5 tester run-1 key-1"}'
+
+
+def test_defaults_assume_the_worst(team):
+    service = team().services["pay"]
+    assert (service.risk, service.mutating, service.idempotent) == ("high", True, False)
+    assert service.description == "Pay someone."
+
+
+def test_a_handler_gets_only_its_secrets_and_cannot_pass_them_on(team):
+    seen = []
+    registry = team(lambda _, c: seen.append(c) or {"note": str(c.secrets)}, secrets="wiki-token.value")
+    assert TOKENS["wiki-token"] not in call(registry, "pay") + repr(seen[0])
+    assert seen[0].secrets == {"wiki-token.value": TOKENS["wiki-token"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "message"),
+    [
+        ("pay", {"amount": "lots"}, "amount: should be a valid integer"),
+        ("pay", {"amont": 5}, "Did you mean 'amount'"),
+        ("pay", {"amount": float("nan")}, "Invalid arguments"),
+        ("payy", {}, "Did you mean 'pay'"),
+        ("lookup_wiki", {"topic": "a"}, "Choose from: pay."),
+    ],
+)
+def test_a_bad_call_never_reaches_the_handler(team, name, args, message):
+    with pytest.raises(ToolError, match=message):
+        call(team(raising(AssertionError())), name, **args)
+
+
+def test_a_blocked_service_cannot_be_called(team):
+    with pytest.raises(ToolError, match="may call"):
+        call(team(risk="block"), "pay")
+
+
+def test_the_hook_sees_agent_service_and_validated_arguments(team):
+    async def authorize(agent, service, args):
+        return (agent, service) == ("tester", "pay") and args.amount < 100
+
+    registry = team(authorize=authorize)
+    assert "99" in call(registry, "pay", amount="99")
+    with pytest.raises(ToolError, match="not authorized"):
+        call(registry, "pay", amount=100)
+
+
+@pytest.mark.parametrize("hook", [lambda *_: None, lambda *_: "no", lambda: True, raising(TimeoutError())])
+def test_the_hook_fails_closed(team, hook):
+    paid = []
+    with pytest.raises(ToolError, match="not authorized") as caught:
+        call(team(lambda *_: paid.append(1), authorize=hook), "pay")
+    assert not paid and not isinstance(caught.value, OutcomeUnknown)
+
+
+@pytest.mark.parametrize("error", [ValueError, SystemExit, ToolError])
+def test_an_exception_becomes_a_masked_result(team, error):
+    registry = team(raising(error(f"bad {TOKENS['wiki-token']}")), secrets="wiki-token.value")
+    with pytest.raises(ToolError, match=r"pay failed: .*bad ") as caught:
+        call(registry, "pay")
+    assert TOKENS["wiki-token"] not in str(caught.value) and not isinstance(caught.value, OutcomeUnknown)
+
+
+@pytest.mark.parametrize("mutating", [True, False])
+@pytest.mark.parametrize("fault", ["timeout", "lost", "invalid", "changed"])
+def test_no_usable_answer_is_unknown_only_for_a_service_that_mutates(team, mutating, fault):
+    release, calls = threading.Event(), []
+    behaviour = {
+        "timeout": lambda: release.wait(60),
+        "lost": raising(ConnectionResetError()),
+        "invalid": lambda: {"nope": 1},
+        "changed": lambda: Receipt.model_construct(note=5),
+    }[fault]
+    registry = team(
+        lambda *_: calls.append(1) or behaviour(), mutating=mutating, timeout=0.2 if fault == "timeout" else 60
+    )
+    with pytest.raises(ToolError) as caught:
+        call(registry, "pay")
+    release.set()
+    assert isinstance(caught.value, OutcomeUnknown) == mutating
+    assert len(calls) <= 1
+
+
+def test_an_async_handler_is_cancelled_at_its_limit(team):
+    cancelled = threading.Event()
+
+    async def slow(args, context):
+        try:
+            await asyncio.sleep(600)
+        finally:
+            cancelled.set()
+
+    with pytest.raises(OutcomeUnknown, match=r"0\.1 s"):
+        call(team(slow, timeout=0.1), "pay")
+    assert cancelled.wait(30)
+
+
+def test_a_large_result_is_cut_and_stays_json(team):
+    text = call(team(lambda *_: {"note": '"' * 1_000_000}), "pay")
+    assert len(text) <= MAX_RESULT_CHARACTERS and json.loads(text)["truncated"]
+
+
+def test_a_connection_verified_for_one_name_does_not_serve_another(team):
+    hosts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            hosts.append(self.headers["Host"])
+            self.send_response(204)
+            self.end_headers()
+
+    async def both(args, context):
+        async with context.async_http() as http:
+            assert (await http.get("https://a.test/")).url == "https://a.test/"
+            await http.get("https://b.test/")
+
+    with serving(Handler, ["a.test"]) as served, pytest.raises(ToolError, match=r"b\.test.*CERTIFICATE_VERIFY_FAILED"):
+        routes = {"a.test": served.address, "b.test": served.address}
+        call(team(both, upstream={"ca_bundle": served.ca_file, "connect_to": routes}), "pay")
+    assert hosts == ["a.test"]
+
+
+def test_mistakes_in_the_profile_are_named(team, monkeypatch):
+    team()
+    other = ModuleType("other")
+    monkeypatch.setitem(sys.modules, "other", other)
+    for other.SERVICES, allowed, modules, message in [
+        ({}, "lookup_wki", [], "Did you mean 'lookup_wiki'"),
+        ({}, "pay", ["no_such_team"], "No module named"),
+        ({"pay": pay}, "pay", ["other"], "Service objects"),
+        ({"pay": Service(pay_async, Payment, Receipt)}, "pay", ["team", "other"], "both define"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            registry_for(allowed, services={"modules": modules}).open()
+
+
+@pytest.mark.parametrize("options", [{"risk": "hihg"}, {"secrets": ["token"]}, {"timeout": "5s"}, {"args_model": dict}])
+def test_mistakes_in_a_service_are_refused(options):
+    with pytest.raises(UsageError):
+        Service(**{"handler": pay, "args_model": Payment, "result_model": Receipt, **options})
+
+
+def test_importing_is_cheap():
+    code = "import sys, agent_harness_platform.services; print({'httpx', 'mcp', 'jsonschema'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
