@@ -36,10 +36,12 @@ def client() -> "DockerClient":
 
 @functools.cache
 def _connect(pid: int, host: str | None, context_name: str | None) -> "DockerClient":
+    from docker.utils import kwargs_from_env
+
     import docker
 
     try:
-        options = docker.utils.kwargs_from_env()
+        options: Any = kwargs_from_env()
         if not host and (context := docker.ContextAPI.get_context(context_name)):
             options = {"base_url": context.Host, "tls": context.TLSConfig}
         elif not host:
@@ -52,6 +54,11 @@ def _connect(pid: int, host: str | None, context_name: str | None) -> "DockerCli
             "`docker version` works for this user, or use bubblewrap: AHP_SANDBOX=bubblewrap."
         ) from error
     engine.api.timeout = 120
+    if engine.api.base_url.startswith("http+docker:"):
+        # The SDK keeps an idle connection for each URL it has asked, and every container has URLs of its own.
+        adapter: Any = engine.api.get_adapter(engine.api.base_url)
+        pool_for = adapter.get_connection
+        adapter.get_connection = lambda url, proxies=None: pool_for(engine.api.base_url, proxies)
     return engine
 
 

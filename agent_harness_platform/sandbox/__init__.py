@@ -42,7 +42,7 @@ def make_sandbox(settings: SandboxSettings) -> Sandbox:
     backend = resolve_backend(settings)
     factory = load_object(f"{__name__}.{backend}:{_CLASSES[backend]}" if backend in _CLASSES else backend)
     try:
-        sandbox = factory(**settings.model_dump(exclude_defaults=True, exclude={"backend"}))
+        sandbox = factory(**settings.model_dump(exclude_unset=True, exclude={"backend"}))
     except TypeError as error:
         raise UsageError(f"The sandbox {backend} does not take the profile's sandbox settings: {error}") from None
     if not isinstance(sandbox, Sandbox):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from ..errors import SandboxError, UsageError
 from . import ownership
@@ -50,6 +50,11 @@ class BubblewrapSandbox(ShellSandbox):
     _honours: ClassVar[set[str]] = ShellSandbox._honours | {
         f"limits.{name}" for name in ("memory", "processes", "tmp", "home")
     }
+    _always: ClassVar[list[tuple[str, object]]] = [
+        ("network", "none"),
+        ("read_only_root", True),
+        ("no_new_privileges", True),
+    ]
 
     def attach(self, attachment: Attachment) -> None:
         if attachment.egress and not attachment.egress.directory:
@@ -69,18 +74,19 @@ class BubblewrapSandbox(ShellSandbox):
         if os.getuid() == 0:
             # Without capabilities, root still owns the device nodes and is exempt from the process limit.
             with suppress(OSError, SandboxError), ownership.views(directories, _STAND_IN) as views:
-                return self._run(attachment, name, views, python, user=_STAND_IN, group=_STAND_IN, extra_groups=[])
+                as_stand_in = [shutil.which("setpriv") or "setpriv", f"--reuid={_STAND_IN}", f"--regid={_STAND_IN}"]
+                return self._run([*as_stand_in, "--clear-groups"], attachment, name, views, python)
             if self.settings.limits.processes and "processes" in self.settings.limits.model_fields_set:
                 raise SandboxError("bubblewrap cannot limit root's processes here. Run as another user, or use Docker.")
             log.warning("this sandbox runs as the host's root, without capabilities; prefer another user, or Docker")
-        return self._run(attachment, name, directories, python)
+        return self._run([], attachment, name, directories, python)
 
     def _run(
-        self, attachment: Attachment, name: str, directories: dict[str, Path], python: str, **user: Any
+        self, prefix: list[str], attachment: Attachment, name: str, directories: dict[str, Path], python: str
     ) -> Channel:
         limits = self.settings.limits
-        command = [self._bwrap, "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--as-pid-1"]
-        command += ["--cap-drop", "ALL", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"]
+        command = [*prefix, self._bwrap, "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session"]
+        command += ["--as-pid-1", "--cap-drop", "ALL", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"]
         command += ["--disable-userns"] if "--disable-userns" in self._help else []
         for pattern in _SYSTEM.split() + [f"/etc/{entry}" for entry in f"{_ETC} {_ETC_ELSEWHERE}".split()]:
             for path in glob.glob(pattern):
@@ -107,7 +113,7 @@ class BubblewrapSandbox(ShellSandbox):
                 files.append(reader)
                 command += ["--file", str(reader), place]
             command += ["--remount-ro", "/dev", "--remount-ro", "/", python, *PYTHON_ARGUMENTS]
-            return greet(ProcessChannel(command, name, env=env, cwd="/", pass_fds=files, **user), program)
+            return greet(ProcessChannel(command, name, env=env, cwd="/", pass_fds=files), program)
 
     def _reap(self) -> None:
         reap_processes()

@@ -2,10 +2,12 @@
 
 import functools
 import io
+import marshal
 import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -42,8 +44,12 @@ class Channel(Protocol):
 
 
 @functools.cache
-def source(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+def loader(name: str) -> str:
+    """A line of Python that runs a sibling file. A Python of our own version is spared compiling it."""
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
+    code = marshal.dumps(compile(text, name, "exec"))
+    same = f"sys.version_info[:2] == {sys.version_info[:2]} and sys.implementation.name == {sys.implementation.name!r}"
+    return f"import marshal; exec(marshal.loads({code!r}) if {same} else {text!r})\n"
 
 
 def greet(channel: Channel, program: str) -> Channel:
@@ -111,10 +117,10 @@ class ProcessChannel:
 
         def parent() -> None:
             """bubblewrap dies with the thread that started it, so this one stays as long as the child does."""
-            streams = {"stdin": theirs, "stdout": theirs, "stderr": self._errors, "start_new_session": True}
+            streams: dict[str, Any] = {"stdin": theirs, "stdout": theirs, "stderr": self._errors}
             try:
                 with theirs:
-                    process = subprocess.Popen(self.command, **streams | self.options)
+                    process = subprocess.Popen(self.command, start_new_session=True, **streams, **self.options)
             except Exception as error:
                 spawned.set_exception(SandboxError(f"Cannot run {self.command[0]}: {error}"))
             else:

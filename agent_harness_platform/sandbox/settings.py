@@ -23,34 +23,39 @@ class SandboxLimits(Settings):
     """What the commands in one sandbox may use. `null` lifts a limit."""
 
     memory: Annotated[Size, Field(ge=32 * 1024**2)] | None = Field(
-        2 * 1024**3, description="For the whole container; on bubblewrap, for each process."
+        default=2 * 1024**3, description="For the whole container; on bubblewrap, for each process."
     )
-    cpus: Annotated[float, Field(ge=0.01)] | None = Field(2, description="Cores' worth of time. Docker only.")
-    processes: Annotated[int, Field(ge=8)] | None = Field(512, description="Processes and threads.")
-    tmp: Size = Field(512 * 1024**2, description="The size of `/tmp`, which is kept in memory.")
-    home: Size = Field(1024**3, description="The size of `HOME`, which is kept in memory.")
+    cpus: Annotated[float, Field(ge=0.01)] | None = Field(default=2, description="Cores' worth of time. Docker only.")
+    processes: Annotated[int, Field(ge=8)] | None = Field(default=512, description="Processes and threads.")
+    tmp: Size = Field(default=512 * 1024**2, description="The size of `/tmp`, which is kept in memory.")
+    home: Size = Field(default=1024**3, description="The size of `HOME`, which is kept in memory.")
 
 
 class SandboxSettings(Settings):
     """Where commands run. A setting that the backend cannot honour is an error."""
 
-    backend: str = Field("auto", description="`auto`, `docker`, `bubblewrap`, `host` or `module:Class`.")
+    backend: str = Field(default="auto", description="`auto`, `docker`, `bubblewrap`, `host` or `module:Class`.")
     env: dict[str, Text] = Field(default={}, description="Variables for the shell. Never put a secret here.")
     setup: Strings = Field(default=[], description="Commands to run at each start. What they export stays set.")
-    setup_timeout: Duration = Field(600, gt=0, le=MAX_TIMEOUT, description="Time for each setup command.")
-    timeout: Duration = Field(120, gt=0, le=MAX_TIMEOUT, description="Time for a command that gives none.")
-    max_output: Size = Field(30_000, le=16 * 1024**2, description="Bytes kept of each stream: its head and tail.")
-    limits: SandboxLimits = Field(default_factory=SandboxLimits)
-    image: str | None = Field(None, min_length=1, description="Docker: an image with bash and python3.")
-    runtime: str | None = Field(None, min_length=1, description="Docker: an OCI runtime, such as `runsc`.")
-    user: Text | None = Field(None, description="Docker: `uid:gid`. Unless set, not root, and the files are yours.")
-    capabilities: Strings = Field(default=[], description="Docker: capabilities to keep. All others are dropped.")
-    no_new_privileges: bool = Field(True, description="Docker: setuid programs gain nothing.")
-    read_only_root: bool = Field(True, description="Docker: the image's files cannot be changed.")
-    init: Annotated[Literal["builtin", "docker"], Lower] = Field(
-        "builtin", description="Docker: process 1 is the shell's supervisor, which commands cannot kill, or Docker's."
+    setup_timeout: Duration = Field(default=600, gt=0, le=MAX_TIMEOUT, description="Time for each setup command.")
+    timeout: Duration = Field(default=120, gt=0, le=MAX_TIMEOUT, description="Time for a command that gives none.")
+    max_output: Size = Field(
+        default=30_000, le=16 * 1024**2, description="Bytes kept of each stream: its head and tail."
     )
-    network: str = Field("none", min_length=1, description="Docker: a network to join. Not with proxy rules.")
+    limits: SandboxLimits = Field(default_factory=SandboxLimits)
+    image: str | None = Field(default=None, min_length=1, description="Docker: an image with bash and python3.")
+    runtime: str | None = Field(default=None, min_length=1, description="Docker: an OCI runtime, such as `runsc`.")
+    user: Text | None = Field(
+        default=None, description="Docker: `uid:gid`. Unless set, not root, and the files are yours."
+    )
+    capabilities: Strings = Field(default=[], description="Docker: capabilities to keep. All others are dropped.")
+    no_new_privileges: bool = Field(default=True, description="Docker: setuid programs gain nothing.")
+    read_only_root: bool = Field(default=True, description="Docker: the image's files cannot be changed.")
+    init: Annotated[Literal["builtin", "docker"], Lower] = Field(
+        default="builtin",
+        description="Docker: process 1 is the shell's supervisor, which commands cannot kill, or Docker's.",
+    )
+    network: str = Field(default="none", min_length=1, description="Docker: a network to join. Not with proxy rules.")
 
     @field_validator("backend")
     @classmethod

@@ -16,7 +16,7 @@ from .. import paths
 from ..errors import HarnessError, SandboxError, UsageError
 from ..text import one_line
 from .base import Attachment, ExecResult
-from .channel import NAME_PREFIX, Channel, ask, source
+from .channel import NAME_PREFIX, Channel, ask, loader
 from .settings import MAX_COMMAND_BYTES, MAX_TIMEOUT, SandboxSettings
 
 log = logging.getLogger("agent_harness_platform.sandbox")
@@ -47,10 +47,10 @@ class _Session:
         self.lock, self.ready, self.cleanup = threading.Lock(), threading.Event(), ExitStack()
         self.channel: Channel | None = None
         self.error: Exception | None = None
-        self.closed = False
+        self.closed = threading.Event()
 
     def close(self) -> None:
-        self.closed = True
+        self.closed.set()
         with self.lock:
             self.cleanup.close()
         self.ready.set()
@@ -62,6 +62,7 @@ class ShellSandbox(ABC):
     backend: ClassVar[str]
     isolated = True
     _honours: ClassVar[set[str]] = {"backend", "env", "setup", "setup_timeout", "timeout", "max_output"}
+    _always: ClassVar[list[tuple[str, object]]] = []  # settings that hold on this backend, and cannot be changed
 
     def __init__(self, *, run_id: str | None = None, workspace: str | Path | None = None, **settings: Any) -> None:
         """`settings` are the fields of a profile's `sandbox` section."""
@@ -70,7 +71,8 @@ class ShellSandbox(ABC):
         except ValidationError as error:
             problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
             raise UsageError(f"Bad sandbox settings. {'; '.join(problems)}") from None
-        chosen = self.settings.model_dump(exclude_defaults=True, exclude_none=True)
+        chosen = self.settings.model_dump(exclude_unset=True, exclude_none=True)
+        chosen = {name: value for name, value in chosen.items() if (name, value) not in self._always}
         named = {*chosen, *(f"limits.{name}" for name in chosen.get("limits", ()))} - {"limits"}
         if refused := sorted(named - self._honours):
             raise UsageError(
@@ -151,7 +153,7 @@ class ShellSandbox(ABC):
             session = self._started()
             try:
                 session.ready.wait()
-                if session.closed or session.error or not session.channel:
+                if session.closed.is_set() or session.error or not session.channel:
                     raise session.error or SandboxError("The sandbox was stopped while it started.")
                 log.info("$ %s", one_line(command, 300))
                 result = ask(session.channel, data, min(timeout, MAX_TIMEOUT), self.settings.max_output)
@@ -163,11 +165,10 @@ class ShellSandbox(ABC):
                 raise
             result = replace(result, shell_restarted=True) if self._lost else result
             self._cwd, self._lost = result.cwd, False
-        flags = [
-            flag for flag in ("timed_out", "truncated", "shell_restarted", "out_of_memory") if getattr(result, flag)
-        ]
-        sizes = f"stdout {len(result.stdout)} chars, stderr {len(result.stderr)} chars"
-        log.info("%s", ", ".join([f"exit {result.exit_code}", sizes, f"cwd {one_line(result.cwd)}", *flags]))
+        if log.isEnabledFor(logging.INFO):
+            flags = "".join(f", {name}" for name, value in vars(result).items() if value is True)
+            size = len(result.stdout.encode()) + len(result.stderr.encode())
+            log.info("exit %d, %d bytes, cwd %s%s", result.exit_code, size, one_line(result.cwd), flags)
         return result
 
     def _started(self) -> _Session:
@@ -186,7 +187,7 @@ class ShellSandbox(ABC):
         try:
             self._check()
             with session.lock:
-                if session.closed:
+                if session.closed.is_set():
                     return
                 attachment.workspace.mkdir(parents=True, exist_ok=True)
                 channel = session.channel = self._launch(attachment, NAME_PREFIX + attachment.run_id, session.cleanup)
@@ -200,8 +201,9 @@ class ShellSandbox(ABC):
             session.error = error
         finally:
             session.ready.set()
-        with suppress(HarnessError):
-            self._reap()
+        if not session.closed.wait(0.5):  # the first command goes ahead, and `stop` reaps too
+            with suppress(HarnessError):
+                self._reap()
 
     def _set_up(self, channel: Channel, attachment: Attachment) -> None:
         settings = self.settings
@@ -226,9 +228,9 @@ class ShellSandbox(ABC):
         env = _UNATTENDED | overrides.pop("env", _INSIDE) | (_PROXIED if attachment.egress else {})
         arguments = {"workspace": "/workspace", "rlimits": {}, "container": False, **overrides}
         arguments["env"] = {**env, **self.settings.env, **attachment.env}
-        forwarder = source("forwarder.py") + f"forward({PROXY_PORT}, '{PROXY_DIRECTORY}/proxy.sock')"
-        prologue = f"exec({forwarder!r}, {{}})\n" if attachment.egress else ""
-        return f"{source('supervisor.py')}\n{prologue}main(**{arguments!a})"
+        forwarder = f"forward({PROXY_PORT}, '{PROXY_DIRECTORY}/proxy.sock')\n"
+        prologue = loader("forwarder.py") + forwarder if attachment.egress else ""
+        return f"{prologue}{loader('supervisor.py')}main(**{arguments!a})"
 
 
 def _refusal(reason: str) -> bytes:

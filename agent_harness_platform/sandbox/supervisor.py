@@ -4,8 +4,9 @@ The harness sends this file's text to the sandbox's own `python3` (3.8 or later)
 only, and only modules that load quickly.
 
 Bash reads its script from a pipe. For each command it gets one line that runs the command with stdout and stderr on
-two new FIFOs, and a second line that reports the status on bash's own stdout under a random mark. Bash does not read
-ahead on a pipe, so the mark is unknown to the command, and an empty pipe with no report means a broken shell.
+two new FIFOs, and a second line that reports its status on bash's own stdout and then puts a random mark on bash's own
+stderr. Bash does not read ahead on a pipe, so the command cannot know the mark, and an empty pipe with no mark means a
+broken shell.
 """
 
 from __future__ import annotations
@@ -20,10 +21,10 @@ import time
 
 GRACE = 1.0  # seconds that bash gets to abandon a command
 LINGER = 0.03  # seconds to wait for output from processes that outlive their command
-VOLATILE = (b"PWD", b"OLDPWD", b"_", b"SHLVL")
+VOLATILE = (b"x PWD=", b"x OLDPWD=", b"x _=", b"x SHLVL=")  # as `export -p` lists them
 
-# On SIGURG, skip every command and leave every loop until the line that takes the status.
-SKIP = rb"[[ $BASH_COMMAND == __ahp_status=* ]] && \builtin trap - DEBUG || ! \builtin break 9999 2>/dev/null"
+# On SIGURG, skip every command and leave every loop until the report.
+SKIP = rb"[[ $BASH_COMMAND == ?__ahp_report* ]] && \builtin trap - DEBUG || ! \builtin break 9999 2>/dev/null"
 ABANDON = rb"{ \builtin set +ex; \builtin shopt -s extdebug; \builtin trap '%b' DEBUG; } 2>/dev/null" % SKIP
 # Under `set -e` a failure ends the command, and not the shell.
 FAIL = (
@@ -36,22 +37,20 @@ def quote(text: bytes) -> bytes:
     return b"'" + text.replace(b"'", b"'\\''") + b"'"
 
 
-def line(command: bytes, redirections: bytes) -> bytes:
-    """The loop is there to be broken out of. Setting LINENO makes errors count lines from the command's first."""
-    return b'for _ in 1; do \\builtin eval -- %b"${0:0:(LINENO=1)*0}" </dev/null %b; done\n' % (
-        quote(command),
-        redirections,
-    )
-
-
-def report(mark: bytes) -> bytes:
-    """Goes through `line` too, so that whatever would break the next command breaks this first."""
-    script = (
-        rb"\builtin trap - DEBUG RETURN; \builtin set +euxv; \builtin trap %b URG; \builtin trap %b ERR; "
-        rb'\builtin printf "%b%%s\0" "$__ahp_status"; \builtin unset __ahp_status; '
-        rb'\builtin pwd; \builtin printf "\0"; \builtin export -p && \builtin printf %b'
-    ) % (quote(ABANDON), quote(FAIL), mark, mark)
-    return b"__ahp_status=${__ahp_status-$?}\n" + line(script, b"2>|/dev/null") + b"\n"
+# The loop is there to be broken out of. Setting LINENO makes errors count lines from the command's first.
+RUN = rb'for _ in 1;do \builtin eval -- %b"${0::(LINENO=1)*0}" </dev/null %b;done' + b"\n"
+# The loop in here has the same shape, so that whatever would break the next command breaks the report on this one.
+REPORT = rb"""__ahp_report() {
+    __ahp_status=${__ahp_status-$?}
+    builtin trap - DEBUG RETURN; builtin set +euxv; builtin trap %b URG; builtin trap %b ERR
+    [[ ${BASH_ALIASES[*]} ]] && builtin unalias for do done
+    for _ in 1; do builtin eval '' "${0::(LINENO=1)*0}" </dev/null >|/dev/null; done &&
+        builtin printf '\0ahp\0%%s\0' "$__ahp_status" && builtin pwd && builtin printf '\0' &&
+        builtin export -n __ahp_status && builtin export -p && builtin printf '\0%%s' "$1" >&2 &&
+        builtin unset __ahp_status
+    builtin :
+}; declare -frt __ahp_report
+""" % (quote(ABANDON), quote(FAIL))
 
 
 def waiting(fd: int) -> int:
@@ -60,8 +59,11 @@ def waiting(fd: int) -> int:
 
 def read_file(path: str) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read()
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(fd, 4096)
+        finally:
+            os.close(fd)
     except OSError:
         return b""
 
@@ -98,6 +100,16 @@ def kill_below(roots: list[int], spared: set[str]) -> bool:
 def oom_kills() -> list[bytes]:
     counters = read_file("/sys/fs/cgroup/memory.events") or read_file("/sys/fs/cgroup/memory/memory.oom_control")
     return [row for row in counters.splitlines() if row.startswith(b"oom_kill ")]
+
+
+def protect() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        prctl = ctypes.CDLL(None).prctl
+        prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE: commands cannot reach this process's memory or descriptors
+        prctl(15, b"ahp-supervisor", 0, 0, 0)  # PR_SET_NAME: `pkill python` does not mean this process
+        prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER: daemons stay its descendants
 
 
 class Stream:
@@ -142,28 +154,33 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self.poller.register(0, select.POLLIN)
         self.poller.register(self.wakeup, select.POLLIN)
-        self.requests = b""
+        self.requests = self.mark = self.heard = self.rung = b""
+        self.reported = self.broken = False
+        self.variables: set[bytes] = set()
 
     def start_shell(self) -> None:
-        (self.script_end, self.script), (self.reports, reports_end) = os.pipe(), os.pipe()
+        self.script_end, self.script = os.pipe()
+        (self.reports, reports_end), (self.bell, bell_end) = os.pipe(), os.pipe()
         os.set_blocking(self.script, False)
-        files = [(os.POSIX_SPAWN_DUP2, self.script_end, 0), (os.POSIX_SPAWN_DUP2, reports_end, 1)]
+        ends = enumerate((self.script_end, reports_end, bell_end))
         try:
             os.chdir(self.workspace)
             self.pid = os.posix_spawnp(
                 "bash",
                 ["bash", "--norc", "--noprofile", "-s"],
                 {**self.env, "PWD": self.workspace},
-                file_actions=[*files, (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)],
+                file_actions=[(os.POSIX_SPAWN_DUP2, end, number) for number, end in ends],
                 setpgroup=0,
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT),
             )
         except OSError as error:
             sys.exit(f"{error.filename}: {error.strerror}")
+        protect()  # here, it loads while bash does
         os.close(reports_end)
-        self.poller.register(self.reports, select.POLLIN)
+        os.close(bell_end)
+        self.poller.register(self.bell, select.POLLIN)  # not `reports`, which bash writes line by line
         self.exit_code: int | None = None
-        self.unsent = self.heard = b""
+        self.unsent = REPORT
         # When memory runs out, the kernel should pick a command, and not this process.
         volunteer = b"echo 500 >/proc/self/oom_score_adj\n" if self.container else b""
         if not self.quietly(volunteer + self.prelude + b"\n\\builtin cd -- " + quote(self.cwd), 30):
@@ -173,9 +190,9 @@ class Supervisor:
     def replace_shell(self) -> None:
         if self.exit_code is None:
             send_signal(self.pid, signal.SIGKILL)
-        self.poller.register(self.reports)
-        self.poller.unregister(self.reports)
-        for fd in (self.script, self.script_end, self.reports):
+        for fd in (self.script, self.script_end, self.reports, self.bell):
+            self.poller.register(fd)
+            self.poller.unregister(fd)
             os.close(fd)
         self.start_shell()
 
@@ -196,8 +213,9 @@ class Supervisor:
                 self.poller.unregister(fd)
                 if self.streams.pop(fd, False) is not False:
                     os.close(fd)
-            elif fd == self.reports:
-                self.heard = (self.heard + data)[-(2**23) :]
+            elif fd == self.bell:
+                self.rung = self.rung[-100:] + data
+                self.reported = self.reported or b"\0" + self.mark in self.rung
             elif stream := self.streams[fd]:
                 stream.add(data)
 
@@ -210,29 +228,29 @@ class Supervisor:
             pass
 
     def submit(self, command: bytes, redirections: bytes) -> None:
-        self.mark, self.heard, self.broken = os.urandom(12).hex().encode(), b"", False
-        self.unsent += line(command, redirections) + report(self.mark)
+        self.heard = self.rung = b""
+        self.mark, self.reported, self.broken = os.urandom(8).hex().encode(), False, False
+        self.unsent += RUN % (quote(command), redirections) + b"\\__ahp_report %b\n\n" % self.mark
         self.poller.register(self.script, select.POLLOUT)
 
     def finish(self, seconds: float) -> bool:
         """Wait for the report on the submitted command. False if the time ran out or the shell ended."""
         deadline = time.monotonic() + seconds
-        while self.heard.count(self.mark) < 2:
+        while not self.reported:
             if self.exit_code is not None or time.monotonic() > deadline:
                 return False
-            if not (self.broken or self.unsent or waiting(self.script_end) or waiting(self.reports)):
+            if not (self.broken or self.unsent or waiting(self.script_end) or waiting(self.bell)):
                 self.broken, deadline = True, time.monotonic() + GRACE
                 # Its exit code can still tell the status. In POSIX mode no function shadows `exit`.
                 os.write(self.script, b'POSIXLY_CORRECT=1\n\\exit "${__ahp_status-1}"\n')
                 os.dup2(self.script_end, self.script, inheritable=False)  # ends its input, and keeps the number taken
-            self.pump(min(0.1, deadline - time.monotonic()))
-        status, cwd, exports = [*self.heard.split(self.mark)[1].split(b"\0", 2), b"", b""][:3]
+            self.pump(min(0.02, deadline - time.monotonic()))
+            if count := waiting(self.reports):
+                self.heard = (self.heard + os.read(self.reports, count))[-(2**23) :]
+        status, cwd, exports = [*self.heard.rpartition(b"\0ahp\0")[2].split(b"\0", 2), b"", b""][:3]
         self.status, self.cwd = int(status) if status.isdigit() else 1, cwd[:-1][:8192] or self.cwd
-        self.variables = {
-            entry
-            for entry in (b"\n" + exports[:-1]).split(b"\ndeclare -")
-            if entry.partition(b" ")[2].partition(b"=")[0] not in VOLATILE
-        }
+        entries = (b"\n" + exports[:-1]).split(b"\ndeclare -")
+        self.variables = {entry for entry in entries if b"=" in entry and not entry.startswith(VOLATILE)}
         return True
 
     def quietly(self, command: bytes, seconds: float) -> bool:
@@ -256,17 +274,23 @@ class Supervisor:
     def substituting(self) -> bool:
         """Whether bash may be inside `rm -r $(slow)/*`. It would go on to run that with `slow` cut short."""
         try:
-            ours = {os.readlink(f"/proc/self/fd/{fd}") for fd in (self.script, self.reports)}
+            ours = {os.readlink(f"/proc/self/fd/{fd}") for fd in (self.script, self.reports, self.bell)}
             held = {os.readlink(entry) for entry in list(os.scandir(f"/proc/{self.pid}/fd"))}
         except OSError:
             return True
         return any(name.startswith("pipe:") for name in held - ours)
 
+    def earlier_processes(self) -> set[str]:
+        own, shell = (read_file(f"/proc/{pid}/task/{pid}/children").split() for pid in (os.getpid(), self.pid))
+        if len(own) == 1 and not shell:  # the usual case, and much quicker than a listing
+            return set()
+        return set(os.listdir("/proc") if os.path.exists("/proc/self/stat") else map(str, parents()))
+
     def run(self, command: bytes, timeout: float, limit: int) -> tuple[list[int], list[bytes]]:
         restarted = self.exit_code is not None
         if restarted:
             self.replace_shell()
-        earlier = set(os.listdir("/proc") if os.path.exists("/proc/self/stat") else map(str, parents()))
+        earlier = self.earlier_processes()
         kills = self.container and oom_kills()
         out, err = Stream(limit), Stream(limit)
         for stream in (out, err):
@@ -327,13 +351,6 @@ class Supervisor:
 
 
 def main(workspace: str, env: dict[str, str], rlimits: dict[str, int], container: bool) -> None:
-    if sys.platform == "linux":
-        import ctypes
-
-        prctl = ctypes.CDLL(None).prctl
-        prctl(4, 0, 0, 0, 0)  # PR_SET_DUMPABLE: commands cannot reach this process's memory or descriptors
-        prctl(15, b"ahp-supervisor", 0, 0, 0)  # PR_SET_NAME: `pkill python` does not mean this process
-        prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER: daemons stay its descendants
     for name, value in rlimits.items():
         import resource
 
