@@ -19,6 +19,8 @@ class ProxyRequest:
     verdict: Literal["allowed", "denied"] = "allowed"
     status: int | None = None
     reason: str = ""
+    risk: Literal["low", "medium", "high", "block"] = "medium"
+    """The strictest risk among the rules that match. If that is `high` or `block`, `rule` names such a rule."""
 
 
 class Gate(Protocol):

@@ -1,25 +1,109 @@
 """The `sandbox_proxy_rules` and `upstream` sections of a profile."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Any, Self
 
-from ..fields import LocalPath, Risk, Settings, Strings
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from ..errors import UsageError
+from ..fields import Listed, LocalPath, Risk, Settings
+from ..secrets import references
+from .addon.rules import authority, host_pattern, normal_path, split_authority
+
+_CREDENTIAL = re.compile(r"(?i)authorization|cookie|.*(api-?key|token|secret|password)")
+_FRAMING = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization"}
+
+
+def _method(text: str) -> str:
+    if not re.fullmatch(r"[A-Z-]+|\*", method := text.strip().upper()):
+        raise ValueError(f"{text!r} is not one HTTP method; write a list such as [GET, POST], or '*' for all")
+    return method
+
+
+def _path(text: str) -> str:
+    normal_path(text := f"/{text}" if text.startswith("*") else text)
+    return text
+
+
+def _has_secret(template: str) -> bool:
+    try:
+        return bool(references(template))
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+_Address = Annotated[str, AfterValidator(lambda text: authority(*split_authority(text.strip())))]
+_Host = Annotated[str, AfterValidator(lambda text: authority(*host_pattern(text.strip())))]
 
 
 class SandboxProxyRule(Settings):
-    name: str
-    hosts: Strings
-    methods: Strings = Field(default=["GET", "HEAD"])
-    paths: Strings = Field(default=["/*"])
-    headers: dict[str, str] = Field(default={})
-    connect_to: str | None = None
-    allow_http: bool = False
-    replay_safe: bool = False
-    risk: Risk = "medium"
+    """Requests that the sandbox may make, and the credential that is added to them."""
+
+    name: str = Field(pattern=r"^\w[\w .-]{0,79}$", description="Names the rule in records and refusals.")
+    hosts: Annotated[list[_Host], Listed] = Field(
+        min_length=1, description="`name`, `*.domain` or `*`, with `:port` unless that is 443 (80 for plain HTTP)."
+    )
+    methods: Annotated[list[Annotated[str, AfterValidator(_method)]], Listed] = Field(
+        default=["GET", "HEAD"], min_length=1, description="`*` is any, which is the default with `risk: block`."
+    )
+    paths: Annotated[list[Annotated[str, AfterValidator(_path)]], Listed] = Field(
+        default=["/*"], min_length=1, description="`*` stands for any text, slashes too. The query is not matched."
+    )
+    headers: dict[str, str] = Field(
+        default={}, description="Added to each request. `{{ name.key }}` is a secret; `Basic user:password` is encoded."
+    )
+    connect_to: _Address | None = Field(None, description="`address:port` to use instead, as seen from the harness.")
+    allow_http: bool = Field(False, description="Add the headers to requests without TLS too.")
+    allow_private: bool = Field(False, description="Let the hosts have loopback or private addresses.")
+    replay_safe: bool = Field(False, description="These requests change nothing, whatever their method.")
+    risk: Risk = Field("medium", description="`high` needs an approved command, and `block` refuses.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _block_every_method(cls, data: Any) -> Any:
+        blocks = isinstance(data, dict) and str(data.get("risk")).strip().lower() == "block"
+        return {"methods": ["*"], **data} if blocks else data
+
+    @field_validator("headers")
+    @classmethod
+    def _headers(cls, headers: dict[str, str]) -> dict[str, str]:
+        for name, template in headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or name.lower() in _FRAMING:
+                raise ValueError(f"a rule cannot set a header named {name.partition(':')[0]!r}")
+            if not template.isprintable():
+                raise ValueError(f"the value of {name} must be one line")
+            if not _has_secret(template) and _CREDENTIAL.fullmatch(name):
+                raise ValueError(f"a profile is stored with its runs; give {name} a reference: '{{{{ name.value }}}}'")
+        return headers
+
+    @model_validator(mode="after")
+    def _credential_has_a_home(self) -> Self:
+        if self.headers and any(host_pattern(host)[0] == "*" for host in self.hosts):
+            raise ValueError("a rule with `headers` must name its hosts, or any server could collect them")
+        return self
 
 
 class UpstreamSettings(Settings):
     """How the proxy and the services reach the outside."""
 
     ca_bundle: LocalPath | None = Field(None, description="A PEM file of authorities to trust beside the public ones.")
-    proxy: str | None = Field(None, description="The URL of a company proxy to go through.")
-    connect_to: dict[str, str] = Field(default={}, description="Host name to `address:port`, as in curl.")
+    proxy: str | None = Field(None, description="A company proxy: `http://[user:{{ name.key }}@]host:port`.")
+    connect_to: dict[_Address, _Address] = Field(default={}, description="Host name to `address:port`, as in curl.")
+
+    @field_validator("proxy")
+    @classmethod
+    def _proxy(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        login, address = split_proxy_url(url)
+        if "://" in url and not url.startswith("http://"):
+            raise ValueError("write the company proxy as http://host:port")
+        if login and not (":" in login and _has_secret(login.partition(":")[2])):
+            raise ValueError("a profile is stored with its runs; write the login as user:{{ name.key }}@")
+        return f"http://{login and login + '@'}{authority(*split_authority(address))}"
+
+
+def split_proxy_url(url: str) -> tuple[str, str]:
+    """The `user:password` template, which may be empty, and the `host:port`."""
+    login, _, address = url.strip().split("://")[-1].rstrip("/").rpartition("@")
+    return login, address

@@ -70,7 +70,11 @@ class Masker:
 
 
 class MaskedStream:
-    """Masks across chunks. It holds back only an ending that could begin a secret, so events arrive at once."""
+    """Masks across chunks. Whole lines pass at once, because a secret in a header has no line break.
+
+    How much is held back never depends on what the bytes are like. Holding back only what begins a secret would let
+    a server and an agent that work together guess the secret byte by byte.
+    """
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
@@ -81,18 +85,11 @@ class MaskedStream:
         """The next bytes that are safe to pass on. An empty chunk ends the stream."""
         data, needles = self._held + chunk, self._masker.needles
         found = merged([(0, self._covered), *spans(data, needles)])
-        cut = min((_unfinished(data, needle) for needle in needles if chunk), default=len(data))
+        cut = max(0, len(data) - max(map(len, needles), default=0)) if chunk else len(data)
+        cut = max(cut, data.rfind(b"\n", cut) + 1, data.rfind(b"\r", cut) + 1)
         self._held = data[cut:]
-        self._covered = max((end - cut for start, end in found if start < cut < end or start == cut == 0), default=0)
+        self._covered = max((end - cut for start, end in found if start <= cut < end), default=0)
         return _cover(data, found)[:cut]
-
-
-def _unfinished(data: bytes, needle: bytes) -> int:
-    """Where the longest ending of `data` starts that more bytes could make into `needle`."""
-    start = data.find(needle[0], max(0, len(data) - len(needle) + 1))
-    while start >= 0 and not needle.startswith(data[start:]):
-        start = data.find(needle[0], start + 1)
-    return len(data) if start < 0 else start
 
 
 def _cover(data: bytes, found: list[tuple[int, int]]) -> bytes:
