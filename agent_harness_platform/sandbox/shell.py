@@ -36,6 +36,7 @@ _PROXIED = {
     **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1"),
     **dict.fromkeys([*_CA_VARIABLES.split(), "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO"], f"{PROXY_DIRECTORY}/ca.pem"),
     "NODE_USE_ENV_PROXY": "1",
+    "NODE_OPTIONS": f"--require {PROXY_DIRECTORY}/node.cjs",
 }
 _AWAIT_PROXY = f"until [[ -S {PROXY_DIRECTORY}/proxy.sock && -s {PROXY_DIRECTORY}/ca.pem ]]; do sleep 0.05; done"
 
