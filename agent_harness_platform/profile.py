@@ -2,18 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
+from .errors import UsageError
 from .fields import Duration, Listed, LocalPath, Lower, Risk, Settings, Size, Strings
 from .proxy.settings import SandboxProxyRule, UpstreamSettings
 from .sandbox.settings import SandboxSettings
 from .services.settings import ServiceSettings
-from .skills.settings import SkillSourceSettings
+from .skills.settings import SkillSourceSettings, as_settings
+from .skills.sources import SkillSource
 
-if TYPE_CHECKING:
-    from .skills.sources import SkillSource
+MAX_PROMPT = 1_000_000
 
 ToolName = Annotated[Literal["exec", "skill", "exec_service", "ask_question", "memory"], Lower]
 Count = Annotated[int, Field(ge=0)]
@@ -43,6 +51,9 @@ class Webhook(Settings):
     url: str = Field(description="May hold `{{ name.key }}` secrets.")
     secret: str | None = Field(None, description="A `{{ name.key }}` secret that signs the body.")
     format: Annotated[Literal["json", "slack"], Lower] = "json"
+    events: Annotated[list[Annotated[Literal["wait", "notice", "report"], Lower]], Listed] = Field(
+        default=["wait", "report"], description="`notice` is each call that runs with more than low risk."
+    )
     console_url: str = Field("http://127.0.0.1:8765", description="The base of the links in a message.")
 
     @model_validator(mode="after")
@@ -111,7 +122,7 @@ class Profile(Settings):
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     max_workspace_size: Size = 2 * 1024**3
     max_context_size: Size = Field(400_000, description="Bytes of conversation to send; older tool output is trimmed.")
-    skill_source: Annotated["SkillSourceSettings | Any", Field(union_mode="left_to_right")] = None
+    skill_source: SkillSourceSettings | None = None
     sandbox_proxy_rules: list[SandboxProxyRule] = Field(default=[])
     upstream: UpstreamSettings = Field(default_factory=UpstreamSettings)
     secret_source: str | None = Field(None, description="`module:Class`, asked in place of the built-in sources.")
@@ -123,6 +134,12 @@ class Profile(Settings):
     python_path: Annotated[list[LocalPath], Listed] = Field(
         default=[], description="Directories in which `module:Name` is looked for. A file's own directory is added."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_model(cls, fields: Any) -> Any:
+        default = os.environ.get("AHP_MODEL")
+        return {"model": default} | fields if default and isinstance(fields, dict) else fields
 
     @field_validator("model")
     @classmethod
@@ -136,6 +153,14 @@ class Profile(Settings):
             return value
         raise ValueError("give a model name such as openai:gpt-5 or scripted:FILE, or a list of them")
 
+    @field_validator("skill_source", mode="wrap")
+    @classmethod
+    def _source_object(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """In Python, any `SkillSource` will do."""
+        if isinstance(value, SkillSource) and not isinstance(value, Path):
+            return as_settings(value) or value
+        return validate(value)
+
     @property
     def models(self) -> list[Any]:
         return self.model if isinstance(self.model, list) else [self.model]
@@ -145,3 +170,30 @@ class Profile(Settings):
         if "allowed_tools" in self.model_fields_set:
             return list(dict.fromkeys(self.allowed_tools))
         return ["exec", *["skill"] * (self.skill_source is not None), *["exec_service"] * bool(self.allowed_services)]
+
+    def skills(self) -> SkillSource | None:
+        return self.skill_source.build() if isinstance(self.skill_source, SkillSourceSettings) else self.skill_source
+
+    def stored(self) -> dict[str, Any]:
+        """The fields that were set, as JSON. A Python object is stored by name only."""
+        data = self.model_dump(mode="json", exclude_unset=True, exclude={"model", "skill_source"}, fallback=str)
+        data["model"] = [model if isinstance(model, str) else f"python:{model.model_name}" for model in self.models]
+        if isinstance(source := self.skill_source, SkillSourceSettings):
+            data["skill_source"] = source.model_dump(mode="json", exclude_none=True)
+        elif source is not None:
+            data["skill_source"] = {"source": f"{type(source).__module__}:{type(source).__name__}"}
+        return data
+
+    def overridden(self, overrides: dict[str, Any]) -> Self:
+        """With whole fields replaced, and single keys of the budget."""
+        budget = self.budget.model_dump(exclude_unset=True) | overrides.get("budget", {})
+        patch = self.model_validate({"name": self.name, "model": self.model, **overrides, "budget": budget})
+        return self.model_copy(update={name: getattr(patch, name) for name in overrides})
+
+
+def check_prompt(prompt: str) -> str:
+    if not isinstance(prompt, str) or not prompt.strip() or len(prompt) > MAX_PROMPT:
+        raise UsageError(f"A task is text of 1 to {MAX_PROMPT:,} characters. Put longer input in the workspace.")
+    if prompt.encode(errors="replace").decode() != prompt:
+        raise UsageError("The task is not valid UTF-8. Check the encoding of the terminal or file that it came from.")
+    return prompt

@@ -3,20 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from .profile import Profile
-from .skills.settings import SkillSourceSettings
 from .yaml_file import load_settings
 
 
 def load_profile(path: str | Path) -> Profile:
     """Read a profile. Its relative paths start at the file, and its modules are looked for beside it."""
     profile = load_settings(Path(path), Profile)
-    if not isinstance(profile.skill_source, SkillSourceSettings | None):
-        load_settings(Path(path), _SkillSection)  # raises, naming the fault that the profile took for a Python object
     python_path = dict.fromkeys([*profile.python_path, Path(path).absolute().parent])
     return profile.model_copy(update={"python_path": list(python_path)})
 
@@ -24,10 +20,6 @@ def load_profile(path: str | Path) -> Profile:
 def profile_schema() -> dict[str, Any]:
     """A JSON Schema of profile files, for editors."""
     return {"$schema": _AsTyped.schema_dialect, **Profile.model_json_schema(schema_generator=_AsTyped)}
-
-
-class _SkillSection(BaseModel):
-    skill_source: SkillSourceSettings
 
 
 class _AsTyped(GenerateJsonSchema):

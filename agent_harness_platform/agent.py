@@ -1,0 +1,252 @@
+"""The loop: a model request, then each of its tool calls, until the model answers.
+
+Steps are numbered by position. Each outcome is committed to the ledger inside its step, and a step that the ledger
+already has is applied, not run. So no cache miss, crash or move can repeat an effect.
+"""
+
+import asyncio
+import logging
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar, overload
+
+from . import logs, telemetry
+from .approvals import PendingWait
+from .conversation import RESPONSE, Conversation, Usage
+from .entry import current_entry, next_run_id
+from .errors import StorageError, UsageError
+from .ledger import requests
+from .ledger.records import Step
+from .ledger.requests import Request
+from .ledger.views import describe_request
+from .models import ContextFull, label
+from .output import Output
+from .paths import check_run_id
+from .profile import Profile, check_prompt
+from .runtime import enclosing_execution, runtime_name
+from .runtime.base import Json, Runtime
+from .sandbox.base import Sandbox
+from .session import Session
+from .text import one_line
+
+log = logging.getLogger("agent_harness_platform.agent")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RunResult(Generic[T]):
+    output: T
+    run_id: str
+    usage: Usage
+    """Of the whole run so far."""
+    replayed: bool
+    """True if this turn had finished before, so that nothing was requested or run."""
+
+
+class Agent(Generic[T]):
+    """One run: a conversation, a shell and a workspace that carry over from one `run_sync` to the next.
+
+    As a context manager it holds the run between turns, marks it failed if the block raises, and stops its sandbox
+    at the end. Otherwise the sandbox stops when the agent is closed or dropped.
+    """
+
+    def __init__(self, profile: Profile, sandbox: Sandbox | None, run_id: str, output_type: type[T]) -> None:
+        self.run_id = check_run_id(run_id)
+        self.wait_for_people: bool | None = None
+        """Whether to stay for a decision or raise `RunPaused`. None: as `AHP_WAIT` says, else only at a terminal."""
+        self._session, self._output, self._depth = Session(profile, run_id, sandbox), Output(output_type), 0
+
+    def __enter__(self) -> Self:
+        logs.show_progress(unless_configured=True)
+        if self._depth == 0:
+            self._session.acquire(runtime=runtime_name(self._session.profile.runtime), entry=current_entry())
+        self._depth += 1
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._depth == 1:
+            self.close()
+        self._leave(error)
+
+    def close(self) -> None:
+        """Stop the sandbox, the proxy and any MCP servers. A later turn starts new ones."""
+        self._session.close()
+
+    async def run(self, prompt: str) -> RunResult[T]:
+        """`run_sync` in a thread. Cancelling the await leaves the turn running; `ahp cancel` stops it."""
+        return self.run_sync(prompt) if enclosing_execution() else await asyncio.to_thread(self.run_sync, prompt)
+
+    def run_sync(self, prompt: str) -> RunResult[T]:
+        """Take one turn. Raises `RunPaused`, `BudgetExceeded` or another `HarnessError`; the same call then resumes."""
+        if asyncio._get_running_loop() and not enclosing_execution():  # the runtimes refuse to block an event loop
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(self.run_sync, prompt).result()
+        check_prompt(prompt)
+        session, failure = self.__enter__()._session, None
+        start = session.conversation.number
+        try:
+            if (stored := session.upcoming()) and stored.intent.get("text") != prompt:
+                raise UsageError(f"Run {self.run_id} had another prompt here. Use a new run id, or `ahp followup`.")
+            try:
+                with logs.about(self.run_id), telemetry.agent_span(session.profile.name, self.run_id):
+                    return self._turn(prompt)
+            except BaseException as error:
+                failure = error
+                if session.lease.run.status != "waiting":
+                    session.fail(error)
+                self.close()
+                session.conversation = Conversation(session.history[:start])
+                session.lease.check()  # a cancelled run says so, whatever broke because of it
+                session.reload()
+                raise
+        finally:
+            self._leave(failure)
+
+    def resume(self) -> RunResult[T]:
+        """Carry on the run's last turn, with the prompt that the ledger has."""
+        with self:
+            return self.run_sync(self._session.skip_to_last_turn())
+
+    def _leave(self, error: BaseException | None) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._session.release(error)
+
+    def _turn(self, prompt: str) -> RunResult[T]:
+        session, conversation = self._session, self._session.conversation
+        replayed = any("output" in step.outcome for step in session.history[conversation.number :])
+        if not self._replay():
+            task = {"task": one_line(prompt, 200)} if conversation.number == 0 else {}
+            session.commit(Step(conversation.number + 1, "prompt", {"text": prompt}), **task)
+        turn = conversation.prompts
+        while session.profile.checkpoint_strategy == "calls" and self._replay() and not conversation.finished:
+            pass  # straight from the ledger: a cached checkpoint would cost as much as a new one
+        if not conversation.finished:
+            if not replayed:  # a missing key or secret shows now, and the sandbox starts while the runtime does
+                tools = session.live().tools
+                if not conversation.calls:
+                    tools.warm(conversation)
+            runtime = session.runtime()
+            runtime.execute(lambda: self._drive(runtime, turn))
+        if replayed:
+            log.info("turn %d was served from its checkpoint, with no model request", turn)
+        return RunResult(self._output.load(conversation.output), self.run_id, conversation.usage, replayed)
+
+    def _drive(self, runtime: Runtime, turn: int) -> None:
+        conversation, after = self._session.conversation, ""
+        whole_turn = self._session.profile.checkpoint_strategy == "turn"
+        while not conversation.finished:
+            kind = "tool" if conversation.calls else "model"
+            name = f"turn-{turn}" if whole_turn else f"{conversation.number + 1}-{kind}"
+            checkpoint = runtime.step(name + after, lambda: self._checkpoint(whole_turn))
+            while conversation.number < checkpoint["through"]:
+                if not self._replay():
+                    raise StorageError(f"The ledger lacks steps that run {self.run_id} took. Restore it from a backup.")
+            after = f"-after-{checkpoint['wait']}" if checkpoint["wait"] else ""
+            if checkpoint["wait"]:  # waits are at flow scope, outside any checkpoint
+                self._wait(runtime, checkpoint["wait"])
+
+    def _checkpoint(self, whole_turn: bool) -> Json:
+        """Take one step, or all up to the turn's end or a wait. A checkpoint holds only its own steps."""
+        session, conversation = self._session, self._session.conversation
+        start, request = conversation.number, None
+        while not request and not conversation.finished and (whole_turn or conversation.number == start):
+            session.lease.check()
+            if not self._replay():
+                request = self._call_tool() if conversation.calls else self._request_model()
+        steps = [vars(step) for step in session.history[start : conversation.number]]
+        return {"version": 1, "through": conversation.number, "wait": request and request.id, "steps": steps}
+
+    def _replay(self) -> bool:
+        if (step := self._session.upcoming()) and step.state == "done":
+            self._session.conversation.apply(step)
+            return True
+        return False
+
+    def _request_model(self) -> None:
+        session, conversation, live = self._session, self._session.conversation, self._session.live()
+        live.meter.before_request(session.lease.check)
+        live.tools.warm(conversation)
+        news = live.tools.bench.news(conversation.shell) if live.tools.bench else {}
+        if news:
+            log.info("the shell is new, and the model is told")
+        if conversation.size > session.profile.max_context_size:  # well below, so that providers' caches hold a while
+            conversation.trim(session.profile.max_context_size * 2 // 3)
+        began, tools = time.monotonic(), self._output.parameters(live.tools.definitions)
+        with telemetry.span("chat") as describe_span:
+            while True:
+                messages = conversation.messages(live.tools.system_prompt, news.get("note", ""))
+                try:
+                    model, response = live.models.request(messages, tools, live.meter.tokens_left, session.lease.check)
+                    break
+                except ContextFull:
+                    if not conversation.trim(conversation.size // 2):
+                        raise
+                    log.info("the model's context is full, so old tool output was trimmed")
+            facts: dict[str, Any] = {
+                "model": label(model),
+                "input_tokens": response.usage.input_tokens,
+                "output_tokens": response.usage.output_tokens,
+                "cost": live.models.cost(model, response.usage) or 0,
+            }
+            describe_span(facts)
+        message = RESPONSE.dump_python(response, mode="json", exclude_none=True)
+        outcome = {"message": message, **facts, **news, **self._output.from_response(response)}
+        live.meter.charge(facts["cost"])
+        session.commit(Step(conversation.number + 1, "model", {}, outcome, "done", "retry" in outcome, _since(began)))
+        what = ", ".join(call.tool_name for call in response.tool_calls) or outcome.get("retry", "the answer")
+        log.info("step %d: model request %d -> %s", conversation.number, conversation.usage.turns, one_line(what, 100))
+
+    def _call_tool(self) -> Request | None:
+        session, conversation, live = self._session, self._session.conversation, self._session.live()
+        call = conversation.calls[0]
+        result: Step | Request | None = self._output.from_call(conversation.number + 1, call)
+        if result is None:
+            live.meter.before_call()
+            with telemetry.span("execute_tool") as describe_span:
+                result = live.tools.run(conversation, session.upcoming(), live.meter.seconds_left)
+                failed = isinstance(result, Step) and result.failed
+                describe_span({"tool": one_line(call.tool_name, 80), "call": call.tool_call_id, "failed": failed})
+        if isinstance(result, Request):
+            session.reload()  # the step may now be `held`
+            return result
+        session.commit(result)
+        return None
+
+    def _wait(self, runtime: Runtime, request_id: str) -> None:
+        if (request := requests.find_request(request_id)) is None or request.state != "pending":
+            return
+        self._session.set_status("waiting", f"request {request.id}")
+        stay = self.wait_for_people
+        if stay is None:
+            at_terminal = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+            stay = os.environ["AHP_WAIT"] != "0" if os.environ.get("AHP_WAIT") else at_terminal
+        for line in describe_request(request).split("\n"):
+            log.warning("%s", line)
+        answer = f"answer {request.id} 'your answer'" if request.is_question else f"approve {request.id}"
+        log.warning("to go on:  ahp %s%s", answer, "" if stay else f" && ahp resume {self.run_id}")
+        runtime.wait(PendingWait(request, stay, self._session.lease))
+        self._session.set_status("running")
+
+
+@overload
+def build_agent(profile: Profile, *, sandbox: Sandbox | None = None, run_id: str | None = None) -> Agent[str]: ...
+@overload
+def build_agent(
+    profile: Profile, *, sandbox: Sandbox | None = None, run_id: str | None = None, output_type: type[T]
+) -> Agent[T]: ...
+def build_agent(
+    profile: Profile, *, sandbox: Sandbox | None = None, run_id: str | None = None, output_type: Any = str
+) -> Agent[Any]:
+    """An agent for one run. With the id of an earlier run, its finished turns are replayed and the rest goes on.
+
+    The agent joins an enclosing Kitaru flow, or else opens its own. `sandbox` replaces the profile's.
+    """
+    return Agent(profile, sandbox, run_id or next_run_id(), output_type)
+
+
+def _since(moment: float) -> float:
+    return time.monotonic() - moment

@@ -1,0 +1,87 @@
+"""The commands that drive a run: run, resume, followup and fork."""
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from .. import runs
+from ..errors import HarnessError, RunPaused, UsageError
+from ..ledger import records
+from ..profile import MAX_PROMPT
+from ..profile_file import load_profile
+from ..text import printable
+from .output import Stdout
+
+
+def run(args: Namespace, out: Stdout) -> int:
+    profile = load_profile(args.profile)
+    if args.model:
+        profile = profile.overridden({"model": args.model})
+    created = runs.create(
+        profile,
+        _task(args.task),
+        run_id=args.run_id,
+        workspace=args.workspace,
+        keep_credentials=args.keep_credentials,
+        runtime=args.runtime or ("dbos" if args.detach and not profile.runtime else None),
+    )
+    return _carry_on(created.id, args, out)
+
+
+def resume(args: Namespace, out: Stdout) -> int:
+    _amend(args.id, args, args.profile)
+    return _carry_on(args.id, args, out)
+
+
+def followup(args: Namespace, out: Stdout) -> int:
+    _amend(args.id, args)
+    runs.follow_up(args.id, _task(args.task))
+    return _carry_on(args.id, args, out)
+
+
+def fork(args: Namespace, out: Stdout) -> int:
+    created = runs.fork(args.id, args.step, new_id=args.run_id, instruction=args.instruction, model=args.model)
+    _amend(created.id, args)
+    return _carry_on(created.id, args, out)
+
+
+def _task(text: str) -> str:
+    return sys.stdin.buffer.read(4 * MAX_PROMPT + 4).decode(errors="surrogateescape") if text == "-" else text
+
+
+def _amend(run_id: str, args: Namespace, profile: str | None = None) -> None:
+    budget: dict[str, Any] = {}
+    for item in args.budget:
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not value:
+            raise UsageError(f"--budget takes KEY=VALUE, as in max_turns=60, and got {item!r}.")
+        budget[key] = None if value.lower() in ("null", "none") else value
+    if budget or args.model or profile:
+        runs.amend(run_id, budget=budget, model=args.model, profile=load_profile(profile) if profile else None)
+
+
+def _carry_on(run_id: str, args: Namespace, out: Stdout) -> int:
+    records.get_run(run_id)
+    runs.log.info("%s", run_id)
+    failure: HarnessError | None = None
+    try:
+        if args.detach:
+            from ..fleet import enqueue
+
+            enqueue(run_id)
+        else:
+            runs.resume(run_id, wait=args.wait)
+    except HarnessError as error:
+        failure = error
+    try:
+        run = records.get_run(run_id)
+    except HarnessError as error:
+        raise failure or error from None
+    output = run.output if run.status == "completed" and not failure else None
+    text = run_id if args.detach and not failure else "" if output is None else printable(str(output))
+    out.emit({"run_id": run_id, "status": run.status, "output": output}, text)
+    if failure and not isinstance(failure, RunPaused) and run.status in ("failed", "interrupted"):
+        runs.log.info("nothing is lost: `ahp resume %s` goes on from the last finished step", run_id)
+    if failure:
+        raise failure
+    return 0

@@ -1,0 +1,6 @@
+"""Alembic's entry point. `database.py` supplies the connection."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], version_table="ahp_version", render_as_batch=True)
+context.run_migrations()

@@ -1,0 +1,58 @@
+"""Named people and their tokens. Only a token's hash is stored."""
+
+import hashlib
+import re
+import secrets
+import time
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ..errors import UsageError
+from .database import transact
+from .schema import operators
+
+ROLES = ("viewer", "approver")
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    role: str
+    revoked: bool = False
+
+
+def add_operator(name: str, role: str) -> str:
+    """Returns the token, which cannot be shown again. An earlier token of this operator stops working."""
+    if not re.fullmatch(r"\w[\w.@+-]{0,79}", name) or role not in ROLES:
+        raise UsageError("An operator needs a name of letters, digits and `._@+-`, and the role viewer or approver.")
+    token = f"ahp_{secrets.token_urlsafe(32)}"
+
+    def replace(connection: sa.Connection) -> None:
+        connection.execute(operators.delete().where(operators.c.name == name))
+        row = {"name": name, "role": role, "token_hash": _hash(token), "created_at": time.time()}
+        connection.execute(operators.insert(), row)
+
+    transact(replace)
+    return token
+
+
+def revoke_operator(name: str) -> None:
+    update = operators.update().where(operators.c.name == name).values(token_hash=None)
+    if not transact(lambda connection: connection.execute(update).rowcount):
+        raise UsageError(f"There is no operator {name}. `ahp operators` lists them.")
+
+
+def list_operators() -> list[Operator]:
+    rows = transact(lambda connection: connection.execute(operators.select().order_by(operators.c.name)).all())
+    return [Operator(row.name, row.role, row.token_hash is None) for row in rows]
+
+
+def authenticate(token: str) -> Operator | None:
+    query = operators.select().where(operators.c.token_hash == _hash(token))
+    row = transact(lambda connection: connection.execute(query).first())
+    return Operator(row.name, row.role) if row else None
+
+
+def _hash(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -1,0 +1,134 @@
+"""The ledger's tables. A change here needs a revision in `migrations/versions` and a new `REVISION`."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Column, Double, Integer, Table, Text
+
+REVISION = "0001"
+
+
+class Json(sa.TypeDecorator[Any]):
+    """JSON as ASCII text: PostgreSQL's own JSON types refuse NUL and lone surrogates, which commands do print."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else json.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+metadata = sa.MetaData()
+
+runs = Table(
+    "ahp_runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("nonce", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("task", Text, nullable=False, default=""),
+    Column("status", Text, nullable=False, index=True),
+    Column("reason", Text, nullable=False, default=""),
+    Column("output", Json),
+    Column("runtime", Text, nullable=False),
+    Column("executions", Json, nullable=False, default=[]),
+    Column("profile", Json, nullable=False),
+    Column("overrides", Json, nullable=False, default={}),
+    Column("entry", Json, nullable=False),
+    Column("origin", Json),
+    Column("base_snapshot", Text),
+    Column("skills", Json),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("updated_at", Double, nullable=False),
+    Column("turns", Integer, nullable=False, default=0),
+    Column("tool_calls", Integer, nullable=False, default=0),
+    Column("tokens", sa.BigInteger, nullable=False, default=0),
+    Column("cost", Double, nullable=False, default=0),
+    Column("seconds", Double, nullable=False, default=0),
+    Column("lease_token", Integer, nullable=False, default=0),
+    Column("lease_expires", Double, nullable=False, default=0),
+    Column("audit_count", Integer, nullable=False, default=0),
+    Column("audit_seal", Text, nullable=False, default=""),
+)
+
+steps = Table(
+    "ahp_steps",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("intent", Json, nullable=False),
+    Column("outcome", Json),
+    Column("failed", sa.Boolean, nullable=False, default=False),
+    Column("seconds", Double, nullable=False, default=0),
+)
+
+audit = Table(
+    "ahp_audit",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("step", Integer),
+    Column("kind", Text, nullable=False, index=True),
+    Column("data", Text, nullable=False),
+    Column("key_id", Text, nullable=False),
+    Column("mac", Text, nullable=False),
+)
+
+requests = Table(
+    "ahp_requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("step", Integer, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("args", Json, nullable=False),
+    Column("cwd", Json),
+    Column("why", Json, nullable=False),
+    Column("held", Json, nullable=False),
+    Column("approvers", Json, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("deadline", Double),
+    Column("on_deadline", Text, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("text", Json),
+    Column("decided_by", Text),
+    Column("decided_at", Double),
+    Column("channel", Text),
+)
+
+notes = Table(
+    "ahp_notes",
+    metadata,
+    Column("profile", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("value", Json),
+    Column("written_by", Text, nullable=False, unique=True),
+)
+
+quotas = Table(
+    "ahp_quotas",
+    metadata,
+    Column("profile", Text, primary_key=True),
+    Column("next_request_at", Double, nullable=False, default=0),
+    Column("day", Integer, nullable=False, default=0),
+    Column("cost", Double, nullable=False, default=0),
+)
+
+operators = Table(
+    "ahp_operators",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("token_hash", Text, unique=True),
+    Column("created_at", Double, nullable=False),
+)
+
+version = Table("ahp_version", metadata, Column("version_num", sa.String(32), primary_key=True))

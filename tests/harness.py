@@ -1,0 +1,67 @@
+"""Drive the product as its users do: the `ahp` command, profile files and scripted models."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+from agent_harness_platform import Profile, load_profile
+from agent_harness_platform.ledger import records
+
+AHP = [sys.executable, "-m", "agent_harness_platform.cli"]
+
+
+def ahp(*args, code=0, env=None, **options):
+    """Run `ahp`, and check its exit code and that it showed no traceback."""
+    options.setdefault("input", "")
+    done = subprocess.run(
+        [*AHP, *map(str, args)], capture_output=True, text=True, env=os.environ | (env or {}), **options
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def ahp_json(*args, **options):
+    return json.loads(ahp(*args, "--json", **options).stdout)
+
+
+def sh(command, **move):
+    """A step of a model script that runs one command."""
+    return {"tool": "exec", "args": {"command": command}, **move}
+
+
+def service(name, **args):
+    return {"tool": "exec_service", "args": {"service_name": name, "args": args}}
+
+
+def write_profile(directory, steps, **fields) -> Path:
+    """A profile with a scripted model, on the quick runtime and backend. A string step is the final answer."""
+    directory.mkdir(parents=True, exist_ok=True)
+    steps = [{"say": step} if isinstance(step, str) else step for step in steps]
+    (directory / "model.yaml").write_text(yaml.safe_dump({"steps": steps}))
+    defaults = {"name": "test", "model": "scripted:model.yaml", "runtime": "dbos", "sandbox": {"backend": "bubblewrap"}}
+    (directory / "profile.yaml").write_text(yaml.safe_dump(defaults | fields))
+    return directory / "profile.yaml"
+
+
+def scripted(directory, steps, **fields) -> Profile:
+    return load_profile(write_profile(directory, steps, **fields))
+
+
+def outcomes(run_id):
+    """The outcome of each finished tool call."""
+    return [step.outcome for step in records.steps_of(run_id) if step.kind == "tool" and step.state == "done"]
+
+
+def until(condition, seconds=120):
+    """Poll until `condition` gives something true, and return that."""
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "waited in vain"
+        time.sleep(0.03)
+    return value
