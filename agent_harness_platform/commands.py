@@ -4,6 +4,7 @@ Rules guide: a script file or a variable can hide a command from any parser. The
 """
 
 import re
+import time
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,14 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 MAX_BYTES = 256 * 1024
+MAX_SECONDS = 2  # of processor time; the parser takes quadratic time on some broken scripts
 MAX_DEPTH = 200  # levels of the syntax tree; each `&&` takes one and each `sh -c` takes 25
 
 _SHELLS = re.compile(r"(.*/)?(sh|bash|dash|zsh|ksh|ash|su)")
 _WRAPPERS = re.compile(
     r"(.*/)?(env|sudo|doas|time|nohup|xargs|timeout|command|builtin|exec|nice|ionice|setsid|stdbuf|flock|watch|find"
     r"|parallel|busybox|chroot|unshare|strace|coproc|uv|uvx|npx|poetry)"
+    r"|[!{]|if|then|elif|else|while|until|do"  # after `!` or `time`, the grammar takes these for programs
 )
 _STATEMENTS = ("declaration_command", "unset_command", "test_command")
 
@@ -54,6 +57,7 @@ def could_match(command: str, pattern: str) -> bool:
 class _Splitter:
     def __init__(self) -> None:
         self._bytes = 0
+        self._deadline = time.thread_time() + MAX_SECONDS
 
     def script(self, script: str, depth: int) -> list[str]:
         import tree_sitter
@@ -64,14 +68,22 @@ class _Splitter:
         self._bytes += len(source)
         if self._bytes > MAX_BYTES or b"\0" in source:
             raise _Unreadable
-        root = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(source).root_node
+        parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+        # When time is up the parser is told that the input has ended, and what it made is refused.
+        root = parser.parse(lambda start, _: b"" if self._late() else source[start : start + 1024]).root_node
         if root.has_error:
             raise _Unreadable
-        return self._walk(root, source, depth, [])
+        found = self._walk(root, source, depth, [])
+        if self._late():
+            raise _Unreadable
+        return found
+
+    def _late(self) -> bool:
+        return time.thread_time() > self._deadline
 
     def _walk(self, node: "Node", source: bytes, depth: int, redirects: list["Node"]) -> list[str]:
         """`redirects` are those that the grammar hung on an enclosing statement whose last command this is."""
-        if depth > MAX_DEPTH or _hides_a_command(node):
+        if depth > MAX_DEPTH or self._late() or _hides_a_command(node):
             raise _Unreadable
         found, children, heir = [], node.named_children, None
         if node.type == "command":
@@ -137,8 +149,10 @@ def _takes_value(option: str) -> bool:
 
 def _hides_a_command(node: "Node") -> bool:
     """The grammar leaves some substitutions and line breaks inside plain text, where the shell acts on them."""
-    if node.type == "command_substitution":
-        return node.children[0].type == "`" and bool(re.search(r"\\[`$\\]", _text(node)))
+    if node.type == "command_name":  # `{ {` as one word
+        return bool(re.match(r"\{\s", _text(node)))
+    if node.type == "command_substitution":  # nested backticks, or two pairs taken for one
+        return node.children[0].type == "`" and bool(re.search(r"\\[$\\]|`", _text(node)[1:-1]))
     if node.type == "expansion":  # inside "${x:-'...'}" the single quotes quote nothing
         parts = [part for child in node.children for part in (child, *child.children)]
         return any(part.type in ("raw_string", "ansi_c_string") and _substitutions(_text(part)) for part in parts)

@@ -32,6 +32,7 @@ _HINTS = {
     r"^ *\t": "indent with spaces, not tabs",
     "[\u2018\u2019\u201c\u201d\u201e]": "replace the curly quotes with straight ones",
     "\u00a0": "replace the non-breaking spaces with plain ones",
+    "^```": "remove the ``` lines around the settings",
     r"\{\{": "put a value that holds {{ ... }} in quotes",
     r"[:\[,-]\s*[*@`%]": "put a value that starts with *, @, ` or % in quotes",
     r'"[^"]*\\': "put a value that holds a backslash in single quotes",
@@ -91,6 +92,8 @@ class _Document:
             suspects = [(mark, line) for mark in marks for line in text.split("\n")[mark.line : mark.line + 1]]
             hints = ((mark, hint) for sign, hint in _HINTS.items() for mark, line in suspects if re.search(sign, line))
             mark, hint = next(hints, (marks[0], _HINTS[""]))
+            if hint == _HINTS[""] and ":\u00a0" in text:  # the parser stumbles only on a later line
+                hint = _HINTS["\u00a0"]
             hint = _TOO_MUCH if "nesting" in str(error.problem) else hint
             raise self._fault(mark, f"not valid YAML ({error.problem}); {hint}") from None
         except yaml.reader.ReaderError as error:

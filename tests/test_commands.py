@@ -38,6 +38,7 @@ from tests.support import need_program
         ("cat <<'E' | wc -l\nx\nE", ["cat", "wc -l"]),
         ("'ls /../evil'", ["ls\u2423/../evil"]),
         ("echo é; echo ü", ["echo é", "echo ü"]),
+        pytest.param(f"echo {'€' * 2000}; b", [f"echo {'€' * 2000}", "b"], id="long"),
     ],
 )
 def test_splits(script, commands):
@@ -61,6 +62,12 @@ def test_splits(script, commands):
     ],
 )
 def test_what_cannot_be_read_is_unknown(script):
+    assert split_commands(script) is None
+
+
+@pytest.mark.parametrize("script", ["a <<E ( " * 30_000, "a;" * 100_000], ids=["broken", "valid"])
+def test_running_out_of_time_is_unknown_and_never_a_part_of_the_script(script, monkeypatch):
+    monkeypatch.setattr("agent_harness_platform.commands.MAX_SECONDS", 0.05)
     assert split_commands(script) is None
 
 
@@ -101,6 +108,9 @@ PLACES = [
     "echo $( X\n)",
     'echo "$( X\n)"',
     "echo `X`",
+    "echo `true` `X`",
+    "echo `true`\n`X`",
+    "! { { X\n} }",
     "echo ${u:-$( X\n)}",
     "echo \"${u:-'$( X\n)'}\"",
     "echo ${HOME#$( X\n)}",
@@ -120,6 +130,8 @@ PLACES = [
     "f() { X\n}; f",
     "time X",
     "! X",
+    "! { X\n}",
+    "! if X\nthen :; fi",
     "bash -c Q",
     "eval Q",
     "trap Q EXIT",

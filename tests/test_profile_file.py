@@ -126,6 +126,8 @@ def test_paths_start_at_the_file(load, tmp_path):
         ("policy:\n\ttrust: supervised", 4, "not tabs"),
         ("policy:\n  rules:\n  - command: \u201cgit push*\u201d\n    risk: high", 5, "curly quotes"),
         ("policy:\n\u00a0\u00a0trust: supervised", 4, "non-breaking"),
+        ("system_prompt:\u00a0a\nbudget: {}", 3, "non-breaking"),
+        ("```", 3, "remove the ```"),
         ("system_prompt: {{ x.y }}", 3, "in quotes"),
         ("model_settings: {a: Bearer {{ x.y }}}", 3, "in quotes"),
         ("allowed_services: *", 3, "starts with *"),

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -40,9 +39,7 @@ class ServiceRegistry:
         self._secrets = secrets
         self._authorize: Callable[..., Any] | None = None
         self._servers = ExitStack()
-        rules = [(host, rule.connect_to) for rule in profile.sandbox_proxy_rules for host in rule.hosts]
-        routes = [(host, to) for host, to in [*rules, *profile.upstream.connect_to.items()] if to]
-        self._upstream = Upstream(profile.upstream.ca_bundle, None, routes)
+        self._upstream = Upstream()
 
     def __enter__(self) -> Self:
         self.open()
@@ -54,8 +51,8 @@ class ServiceRegistry:
     def open(self) -> None:
         """Import the team's modules, and connect to the MCP servers that `allowed_services` draws on."""
         profile = self._profile
-        if profile.upstream.proxy and profile.allowed_services:
-            self._upstream = replace(self._upstream, proxy=self._secrets.render(profile.upstream.proxy))
+        if profile.allowed_services:
+            self._upstream = Upstream.of(profile, self._secrets)
         if profile.services.authorize:
             self._authorize = load_object(profile.services.authorize)
         known = ALL_SERVICES | _team_services(profile.services.modules)

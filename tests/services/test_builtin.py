@@ -1,3 +1,4 @@
+import base64
 import contextlib
 import json
 import socket
@@ -133,17 +134,22 @@ def test_a_company_proxy_is_used_for_all_but_routed_hosts(mocks):
 
     class Company(BaseHTTPRequestHandler):
         def do_CONNECT(self):
-            tunnels.append(self.path)
+            tunnels.append((self.path, base64.b64decode(self.headers["Proxy-Authorization"].split()[1])))
             self.send_error(403)
 
     with (
         serving(Company) as proxy,
-        reaching(mocks, proxy=f"http://{proxy.address}", connect_to={"wiki.local": mocks.address}) as registry,
+        reaching(
+            mocks,
+            TOKENS | {"company": "p@ss/w#rd:1"},
+            proxy="http://me:{{ company.value }}@" + proxy.address,
+            connect_to={"wiki.local": mocks.address},
+        ) as registry,
     ):
         call(registry, "lookup_wiki", topic="sandbox")
         with pytest.raises(ToolError, match="403"):
             call(registry, "publish_summary", **SUMMARY)
-    assert tunnels == ["webhook.local:443"]
+    assert tunnels == [("webhook.local:443", b"me:p@ss/w#rd:1")]
 
 
 def test_what_is_missing_is_named_before_the_first_call(mocks, tmp_path):
