@@ -24,7 +24,7 @@ MAX_READ = 64_000
 MAX_SKILL_FILE = 1024**2
 _SKILL_FILE = re.compile(r"(.*/)?skill\.md", re.IGNORECASE | re.DOTALL)
 _VENDORED = re.compile(r"(^|/)(node_modules|site-packages)/")
-_ABOUT_THE_PROJECT = re.compile(r"readme|license|changelog|contributing|code_of_conduct|security", re.IGNORECASE)
+_ABOUT_THE_PROJECT = re.compile(r"(?i:readme|license|changelog|contributing)\.|[A-Z_-]+\.")
 
 
 @dataclass(frozen=True)
@@ -155,8 +155,8 @@ class SkillLibrary:
             for folder in _folders_above(path):
                 if folder in folders:
                     members[folders[folder]].append(path)
-        loose = (path for path in sorted(self._files) if "/" not in path and path.lower().endswith(".md"))
-        return members or {path: [path] for path in loose if not _ABOUT_THE_PROJECT.fullmatch(path[:-3])}
+        loose = [path for path in sorted(self._files) if "/" not in path and path.lower().endswith(".md")]
+        return members | {path: [path] for path in loose if "" not in folders and not _ABOUT_THE_PROJECT.match(path)}
 
     def _load(self, path: str, files: builtins.list[str]) -> Skill | None:
         try:

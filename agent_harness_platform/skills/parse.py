@@ -59,7 +59,9 @@ def parse(text: str, folder: str) -> Parsed:
                 skill.problems.append((line, f"`{name}` is given twice; the last one counts", True))
             lines[name] = line
             if isinstance(node, yaml.ScalarNode):
-                values[name] = " ".join(node.value.split())
+                values[name] = " ".join(node.value.split()).encode(errors="replace").decode()
+            if name == "description" and f"{values.get(name)} #" in re.sub(r"#\s", "", text[: closing.start()]):
+                skill.problems.append((line, "YAML ends the description at `#`; put it in quotes", True))
             if problem := _check(str(key.value) if name != "?" else name, node):
                 skill.problems.append((line, problem, name in ("name", "description")))
     skill.name = (values.get("name") or folder)[:64]
@@ -119,13 +121,6 @@ def _fields(text: str, first: int, skill: Parsed) -> list[tuple[yaml.Node, yaml.
         raise Broken(first, "the front matter is nested too deeply") from None
     if root is not None and not isinstance(root, yaml.MappingNode):
         raise Broken(first, "the front matter must be `key: value` lines")
-    for key, node in root.value if root else []:
-        if key.value == "description" and re.match(
-            r" +#\S", text.split("\n")[node.end_mark.line][node.end_mark.column :]
-        ):
-            skill.problems.append(
-                (first + key.start_mark.line, "YAML ends the description at `#`; put it in quotes", True)
-            )
     return list(root.value) if root else []
 
 

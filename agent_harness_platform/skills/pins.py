@@ -71,14 +71,14 @@ def _copies() -> Iterator[Path]:
 
 def _copy(contents: Contents, destination: Path) -> None:
     """Modes are made uniform, so that any user can read the copy and equal content gives an equal id."""
-    for relative, path in (contents.files | contents.directory_links).items():
-        target = destination / relative
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if relative in contents.files:
-            shutil.copyfile(path, target)
-            with target.open("rb") as file:
-                target.chmod(0o755 if path.stat().st_mode & 0o100 or file.read(2) == b"#!" else 0o644)
-        elif any(file.is_relative_to(path) for file in contents.files.values()):
+    for relative, path in contents.files.items():
+        (target := destination / relative).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+        with target.open("rb") as file:
+            target.chmod(0o755 if path.stat().st_mode & 0o100 or file.read(2) == b"#!" else 0o644)
+    for relative, path in contents.directory_links.items():
+        if (destination / path.relative_to(contents.root)).is_dir():
+            (target := destination / relative).parent.mkdir(parents=True, exist_ok=True)
             target.symlink_to(os.path.relpath(path, (contents.root / relative).parent))
     for directory, _, _ in os.walk(destination):
         os.chmod(directory, 0o755)

@@ -32,6 +32,8 @@ class SkillSourceSettings(Settings):
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, value: Any) -> Any:
+        if value in ("", {"path": ""}):  # An empty path would be the profile's whole directory.
+            return {}
         if isinstance(value, str) and re.match(r"\w+://|[\w.-]+@[\w.-]+:", value):
             return {"repo_url": value}
         if isinstance(value, str | Path):

@@ -5,7 +5,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import ConflictError
@@ -54,7 +54,7 @@ def _plan(objects: Objects, deltas: list[Delta], origin: Path) -> tuple[list[Del
     for delta in deltas:
         path, old, new = delta.path.rstrip("/"), delta.old, delta.new
         if path in removed or path.rpartition("/")[0] in made:
-            found, names, reachable = None, [], True
+            found, names, reachable = None, list[str](), True
         else:
             found, names, reachable = _look(objects, origin, path, max(side.size for side in (old, new) if side))
         if old and new and found and old.mode == new.mode and stat.S_IFMT(found.mode) == stat.S_IFMT(new.mode):
@@ -71,6 +71,12 @@ def _plan(objects: Objects, deltas: list[Delta], origin: Path) -> tuple[list[Del
                 removed.add(path)
             elif stat.S_ISDIR(new.mode):
                 made.add(path)
+    # Where letter case is ignored, a name that is added may be one that is removed.
+    folded = {path.casefold(): path for path in removed - added}
+    for path in added:
+        with suppress(KeyError, OSError):
+            if os.path.samestat(os.lstat(origin / folded[path.casefold()]), os.lstat(origin / path)):
+                conflicts.append(path)
     for path in {delta.path.rstrip("/").rpartition("/")[0] for delta in todo} - made:
         if not os.access(origin / path, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(origin / path))

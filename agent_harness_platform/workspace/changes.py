@@ -88,15 +88,23 @@ def patch(objects: Objects, path: str, old: Entry | None, new: Entry | None) -> 
 
 
 class _Matcher(difflib.SequenceMatcher[str]):
-    """Bounds difflib's quadratic search. Past the bound the patch is still right, only longer."""
+    """Bounds difflib's quadratic search. Past the bound only equal ends match: the patch is right, but longer."""
 
-    effort = 5_000_000
+    a: list[str]
+    b: list[str]
+    b2j: dict[str, list[int]]
+    effort = 2_000_000
 
     def find_longest_match(self, alo: int = 0, ahi: Any = None, blo: int = 0, bhi: Any = None) -> difflib.Match:
-        state = vars(self)
         if self.effort > 0:
-            self.effort -= sum(1 + len(state["b2j"].get(line, ())) for line in state["a"][alo:ahi])
-        return super().find_longest_match(alo, ahi if self.effort > 0 else alo, blo, bhi)
+            self.effort -= sum(1 + len(self.b2j.get(line, ())) for line in self.a[alo:ahi])
+        if self.effort > 0:
+            return super().find_longest_match(alo, ahi, blo, bhi)
+        shorter = min(ahi - alo, bhi - blo)
+        if size := next((n for n in range(shorter) if self.a[alo + n] != self.b[blo + n]), shorter):
+            return difflib.Match(alo, blo, size)
+        size = next((n for n in range(shorter) if self.a[ahi - n - 1] != self.b[bhi - n - 1]), shorter)
+        return difflib.Match(ahi - size, bhi - size, size)
 
 
 def _git_mode(mode: int) -> str:

@@ -19,6 +19,7 @@ log = logging.getLogger("agent_harness_platform.workspace")
 # Each worktree and submodule gets a whole `.git` of its own, so what ties them together stays behind.
 _TIES = {"worktrees", "modules", "commondir", "gitdir", "locked"}
 _SHARED = {"objects", "refs", "packed-refs", "reftable", "config", "info", "hooks", "shallow", "lfs"}
+_LISTS_OF_URLS = {".gitmodules", ".lfsconfig"}
 _MAY_HOLD_URLS = re.compile(r"FETCH_HEAD|\w+MSG|(logs|hooks|remotes|branches)/.*")
 
 
@@ -94,11 +95,7 @@ class _Copy:
         self.plan(own, f"{relative}/", None)
         if f"{relative}/objects/info/alternates" in self.items:
             self.note(relative, "objects borrowed from another clone are left out; run `git repack -a` to own them")
-        with suppress(OSError):  # Without git, no file counts as tracked.
-            environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-            command = ["git", "-c", "core.fsmonitor=", "ls-files", "-z"]
-            listed = subprocess.run(command, cwd=path.parent, env=environment, capture_output=True).stdout
-            self.tracked.update(relative.removesuffix(".git") + name for name in os.fsdecode(listed).split("\0"))
+        self.tracked.update(relative.removesuffix(".git") + name for name in _tracked_files(path.parent))
 
     def write(self, destination: Path) -> None:
         for relative, (path, mode, git) in self.items.items():
@@ -133,7 +130,9 @@ class _Copy:
             data, scrubbed = rewrite_git_config(path.read_bytes(), self.keep_credentials)
             if f"/{git}".endswith("/.git/"):  # It may come from the bare repository of a worktree.
                 data = re.sub(rb"(?im)^(\s*bare\s*=\s*)true", rb"\1false", data)
-        elif not self.keep_credentials and (_MAY_HOLD_URLS.fullmatch(inner) or path.name == ".gitmodules"):
+            elif not scrubbed:
+                return None
+        elif not self.keep_credentials and (_MAY_HOLD_URLS.fullmatch(inner) or path.name in _LISTS_OF_URLS):
             data = scrub_urls(original := path.read_bytes())
             scrubbed = data != original
         else:
@@ -141,6 +140,16 @@ class _Copy:
         if scrubbed:
             self.note(relative, "scrubbed of what may hold credentials")
         return data
+
+
+def _tracked_files(checkout: Path) -> list[str]:
+    """Read the index, with the two settings off by which that could run a program. Without git, nothing is tracked."""
+    command = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.fsmonitor=", "ls-files", "-z"]
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_ALLOW_PROTOCOL": "none"}
+    with suppress(OSError, subprocess.TimeoutExpired):
+        listed = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, timeout=60)
+        return os.fsdecode(listed.stdout).split("\0")
+    return []
 
 
 def _linked_git_directory(pointer: Path) -> Path | None:

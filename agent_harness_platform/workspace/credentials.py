@@ -10,9 +10,9 @@ _NAMES = re.compile(
     r"""(^|/)(
         [^/]*\.env | \.env[._-][^/]* | \.envrc | \.dev\.vars | [._]netrc | \.git-credentials | \.htpasswd
       | \.(npmrc|yarnrc\.yml|pypirc|pgpass|my\.cnf|s3cfg|boto|dockercfg|vault-token|terraformrc|secrets?)
-      | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | kubeconfig | master\.key | \.docker/config\.json
+      | id_(rsa|dsa|ecdsa|ed25519)(_sk)? | kubeconfig | \.docker/config\.json
       | \.?(credentials|secrets?|client_secret[^/]*|token|auth)\.(json|ya?ml|toml|ini|txt) | \.?credentials
-      | [^/]*\.(p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
+      | [^/]*\.(key|p8|p12|pfx|jks|keystore|ppk|kdbx|tfvars|tfvars\.json|tfstate|tfstate\.backup)
       | \.(ssh|aws|azure|gnupg|kube|secrets|config/gcloud|config/gh)/.* | \.git/git-crypt/.*
     )$""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
@@ -43,10 +43,12 @@ def is_credential(path: Path, relative: str) -> bool:
         return False
     if _NAMES.search(relative):
         return True
-    if path.suffix.lower() not in ("", ".pem", ".key", ".p8", ".asc", ".json", ".txt", ".bak", ".old"):
+    suffix = path.suffix.lower()
+    if suffix not in ("", ".pem", ".asc", ".json", ".txt", ".bak", ".old"):
         return False
     with path.open("rb") as file:
-        return bool(_PRIVATE_KEY.search(file.read(16 * 1024)))
+        start = file.read(64 * 1024)
+    return bool(_PRIVATE_KEY.search(start) or (suffix == ".pem" and not re.search(rb"CERTIFICATE|PUBLIC KEY", start)))
 
 
 def scrub_urls(data: bytes) -> bytes:

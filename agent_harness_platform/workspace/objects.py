@@ -1,8 +1,8 @@
 """The stored format, version 1: content-addressed objects, in one pack per snapshot.
 
 A pack is its objects, an index of (SHA-256, length) and a footer, and is named by the hash of its index.
-A *ref* is a height byte and a SHA-256. At height 0 the object is data; above, it is up to 64 refs one level lower.
-A file is cut into 64 KiB chunks and a directory into pages of entries, so a small change stores little.
+A *ref* is a height byte and a SHA-256. At height 0 the object is data; above, it is up to 32 refs one level lower.
+A file is cut into chunks and a directory into pages of entries, so a small change stores little.
 Whatever an object refers to is in the same pack or an earlier one.
 """
 
@@ -16,6 +16,7 @@ from hashlib import sha256
 from typing import IO, NamedTuple
 
 from ..errors import StorageError
+from .files import storage_errors
 from .store import DirectoryStore, S3Store
 
 CHUNK = 64 * 1024
@@ -87,14 +88,15 @@ class Objects:
         def add(height: int, data: bytes) -> bytes:
             digest = sha256(data).digest()
             if store and digest not in self._places and digest not in self._pending:
-                self._draft = self._draft or self.store.draft()
-                self._draft.write(data)
+                with storage_errors("write to the snapshot store"):  # Never to be taken for a file that vanished.
+                    self._draft = self._draft or self.store.draft()
+                    self._draft.write(data)
                 self._pending[digest] = len(data)
             return bytes([height]) + digest
 
         refs = [add(0, chunk) for chunk in chunks] or [add(0, b"")]
         while len(refs) > 1:
-            refs = [add(refs[0][0] + 1, b"".join(refs[start : start + 64])) for start in range(0, len(refs), 64)]
+            refs = [add(refs[0][0] + 1, b"".join(refs[start : start + 32])) for start in range(0, len(refs), 32)]
         return refs[0]
 
     def put_listing(self, records: Iterable[bytes]) -> bytes:
@@ -102,7 +104,7 @@ class Objects:
         pages: list[list[bytes]] = [[]]
         for record in records:
             pages[-1].append(record)
-            if zlib.crc32(record[_ENTRY.size :]) % 61 == 0:
+            if zlib.crc32(record[_ENTRY.size :]) % 17 == 0:
                 pages.append([])
         return self.put(b"".join(page) for page in pages if page)
 

@@ -19,6 +19,7 @@ _BLOCK = 1024**2
 class DirectoryStore:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._prepared = False
 
     def sizes(self) -> dict[str, int]:
         with suppress(FileNotFoundError):
@@ -51,12 +52,11 @@ class DirectoryStore:
     def delete(self) -> None:
         remove_tree(self.path)
 
-    _prepared = False
-
 
 class S3Store:
     def __init__(self, bucket: str, prefix: str) -> None:
         self.bucket, self.prefix = bucket, prefix
+        self._connection: Any = None
         self._block = functools.lru_cache(32)(self._fetch)
 
     def sizes(self) -> dict[str, int]:
@@ -104,8 +104,6 @@ class S3Store:
             raise StorageError(
                 f"Cannot use s3://{self.bucket}/{self.prefix}: {error}. Check the bucket and the AWS_* variables."
             ) from error
-
-    _connection: Any = None
 
 
 def open_store(run_id: str) -> DirectoryStore | S3Store:

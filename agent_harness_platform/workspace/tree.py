@@ -47,7 +47,8 @@ def _lstat(name: bytes, parent: int) -> Stamp:
 def _chunks(fd: int, size: int) -> Iterator[bytes]:
     while size > 0 and (chunk := os.read(fd, min(size, CHUNK))):
         size -= len(chunk)
-        yield chunk
+        step = CHUNK if len(chunk) == CHUNK else CHUNK // 8  # A finer tail, so that appending to a log stores little.
+        yield from (chunk[start : start + step] for start in range(0, len(chunk), step))
 
 
 def read_entry(objects: Objects, name: bytes, parent: int, mode: int, quota: Quota | None = None) -> Entry | None:
