@@ -151,6 +151,7 @@ def leaks(make: Callable[[], ShellSandbox], commands: int, cycles: int) -> dict[
         return len(os.listdir("/proc/self/fd"))
 
     docker = make().backend == "docker"
+    cycle(0)  # what a process sets up once is not a leak
     descriptors, threads = open_descriptors(), set(threading.enumerate())
     in_sandbox = cycle(commands) + sum(cycle(0) for _ in range(cycles))
     for thread in set(threading.enumerate()) - threads:

@@ -10,6 +10,7 @@ RUN apt-get update \
     && useradd --uid 1000 --non-unique --home-dir /home/agent --shell /bin/bash agent \
     && git config --system user.name Agent
 
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/home/agent/.local/bin
 USER 1000
 WORKDIR /workspace
 CMD ["bash"]

@@ -4,6 +4,7 @@ import functools
 import io
 import marshal
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -19,9 +20,11 @@ from typing import Any, Protocol
 from .. import owners
 from ..errors import SandboxError
 from .base import ExecResult
+from .settings import MAX_COMMAND_BYTES
 
 NAME_PREFIX = "agent_harness_platform_sandbox_"
 PYTHON_ARGUMENTS = ["-I", "-S", "-c", "import sys; r = sys.stdin.buffer; exec(r.read(int(r.readline())))"]
+_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 _PATIENCE = 45  # seconds that the supervisor may take beyond a command's own time
 
 
@@ -52,6 +55,13 @@ def loader(name: str) -> str:
     return f"import marshal; exec(marshal.loads({code!r}) if {same} else {text!r})\n"
 
 
+def supervisor(
+    workspace: str, env: dict[str, str], rlimits: dict[str, int] | None = None, container: bool = False
+) -> str:
+    """The program for `greet`. Its shell starts in `workspace`, with `env` added to the variables of that Python."""
+    return f"{loader('supervisor.py')}main(*{(workspace, _UNATTENDED | env, rlimits or {}, container)!a})"
+
+
 def greet(channel: Channel, program: str) -> Channel:
     """Start the channel, send it the supervisor, and wait until its shell is up."""
     channel.start()
@@ -69,12 +79,17 @@ def greet(channel: Channel, program: str) -> Channel:
         raise
 
 
-def ask(channel: Channel, command: bytes, timeout: float, limit: int, settle: bool = False) -> ExecResult:
+def ask(channel: Channel, command: str, timeout: float, limit: int, settle: bool = False) -> ExecResult:
     """Run one command. The reply comes from inside the sandbox, so it is bounded and parsed, never trusted."""
+    data = command[: MAX_COMMAND_BYTES + 1].encode(errors="backslashreplace")
+    if len(data) > MAX_COMMAND_BYTES:
+        data = _refusal(f"it is longer than {MAX_COMMAND_BYTES} bytes; send it in parts")
+    elif b"\0" in data:
+        data = _refusal(r"it holds a NUL character; write one with printf '\0'")
     assert channel.socket
     try:
         channel.socket.settimeout(timeout + _PATIENCE)
-        channel.socket.sendall(b"%f %d %d %d\n%b" % (timeout, limit, settle, len(command), command))
+        channel.socket.sendall(b"%f %d %d %d\n%b" % (timeout, limit, settle, len(data), data))
         code, timed_out, restarted, starved, out_size, err_size, *sizes = map(int, channel.stdout.readline(300).split())
         fields = [channel.stdout.read(min(max(size, 0), limit + 8192)) for size in sizes[:6]]
         cwd, digest, out_head, out_tail, err_head, err_tail = fields
@@ -94,6 +109,11 @@ def ask(channel: Channel, command: bytes, timeout: float, limit: int, settle: bo
         out_of_memory=bool(starved),
         env_digest=digest.decode(errors="replace"),
     )
+
+
+def _refusal(reason: str) -> bytes:
+    """A refusal goes through the shell like any command, so that its result tells the true cwd and variables."""
+    return f"builtin echo {shlex.quote(f'The command was not run: {reason}.')} >&2; (exit 2)".encode()
 
 
 def _text(head: bytes, tail: bytes, size: int) -> str:

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import ExitStack, suppress
+import time
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -107,6 +108,14 @@ class DockerSandbox(ShellSandbox):
             if "python3" in str(error) or "bash:" in str(error):
                 raise SandboxError(f"The image {self._image} does not work. {_IMAGE_NEEDS} {error}") from error
             raise
+
+    def _ran_out_of_memory(self, channel: Channel | None, since: float) -> bool:
+        with suppress(SandboxError), containers.engine_errors("read the engine's events"):
+            window: dict[str, Any] = {"since": f"{since:.9f}", "until": f"{time.time():.9f}"}
+            filters = {"container": channel and channel.name, "event": "oom"}
+            with closing(containers.client().api.events(filters=filters, **window)) as events:
+                return any(events)
+        return False
 
     def _reap(self) -> None:
         if self._image or containers.engine_reachable():

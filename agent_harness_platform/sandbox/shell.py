@@ -3,7 +3,9 @@
 import logging
 import os
 import shlex
+import stat
 import threading
+import time
 from abc import ABC, abstractmethod
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -16,13 +18,12 @@ from .. import paths
 from ..errors import HarnessError, SandboxError, UsageError
 from ..text import one_line
 from .base import Attachment, ExecResult
-from .channel import NAME_PREFIX, Channel, ask, loader
-from .settings import MAX_COMMAND_BYTES, MAX_TIMEOUT, SandboxSettings
+from .channel import NAME_PREFIX, Channel, ask, loader, supervisor
+from .settings import MAX_TIMEOUT, SandboxSettings
 
 log = logging.getLogger("agent_harness_platform.sandbox")
 
 HOME, PROXY_DIRECTORY, PROXY_PORT = "/home/agent", "/run/ahp-proxy", 3128
-_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 _INSIDE = {
     "HOME": HOME,
     "USER": "agent",
@@ -99,6 +100,10 @@ class ShellSandbox(ABC):
     def _reap(self) -> None:
         """End what dead processes left."""
 
+    def _ran_out_of_memory(self, channel: Channel | None, since: float) -> bool:
+        """Whether that is why the sandbox died."""
+        return False
+
     @property
     def workspace(self) -> Path | None:
         if self._attachment:
@@ -145,25 +150,27 @@ class ShellSandbox(ABC):
         timeout = self.settings.timeout if timeout is None else timeout
         if not isinstance(timeout, int | float) or not timeout > 0:
             raise UsageError(f"A timeout is a positive number of seconds, not {timeout!r}.")
-        data = command[: MAX_COMMAND_BYTES + 1].encode(errors="backslashreplace")
-        if len(data) > MAX_COMMAND_BYTES:
-            command, data = "(refused)", _refusal(f"it is longer than {MAX_COMMAND_BYTES} bytes; send it in parts")
-        elif b"\0" in data:
-            command, data = "(refused)", _refusal(r"it holds a NUL character; write one with printf '\0'")
         with self._turn:
-            session = self._started()
+            session, asked = self._started(), 0.0
             try:
                 session.ready.wait()
                 if session.closed.is_set() or session.error or not session.channel:
                     raise session.error or SandboxError("The sandbox was stopped while it started.")
                 log.info("$ %s", one_line(command, 300))
-                result = ask(session.channel, data, min(timeout, MAX_TIMEOUT), self.settings.max_output)
-            except BaseException:  # also on Ctrl-C, after which the command must not go on unseen
+                asked = time.time()
+                result = ask(session.channel, command, min(timeout, MAX_TIMEOUT), self.settings.max_output)
+            except BaseException as error:  # also on Ctrl-C, after which the command must not go on unseen
                 with self._state:
-                    if self._session is session:
-                        self._lost = bool(self._cwd)
-                        self._close()
-                raise
+                    if self._session is not session:
+                        raise
+                    self._lost = bool(self._cwd)
+                    self._close()
+                if not (asked and isinstance(error, SandboxError) and self._ran_out_of_memory(session.channel, asked)):
+                    raise
+                notice = "The whole sandbox ran out of memory. Its processes, /tmp and HOME are gone.\n"
+                result = ExecResult(
+                    137, "", notice, self._cwd or "/workspace", shell_restarted=True, out_of_memory=True
+                )
             result = replace(result, shell_restarted=True) if self._lost else result
             self._cwd, self._lost = result.cwd, False
         if log.isEnabledFor(logging.INFO):
@@ -191,6 +198,8 @@ class ShellSandbox(ABC):
                 if session.closed.is_set():
                     return
                 attachment.workspace.mkdir(parents=True, exist_ok=True)
+                if not attachment.workspace.stat().st_mode & stat.S_IXUSR:  # a command locked it
+                    attachment.workspace.chmod(0o700)
                 channel = session.channel = self._launch(attachment, NAME_PREFIX + attachment.run_id, session.cleanup)
                 session.cleanup.callback(log.info, "stopped %s", channel.name)
                 session.cleanup.callback(channel.remove)
@@ -208,35 +217,29 @@ class ShellSandbox(ABC):
 
     def _set_up(self, channel: Channel, attachment: Attachment) -> None:
         settings = self.settings
-        if settings.setup and attachment.egress and ask(channel, _AWAIT_PROXY.encode(), 1800, 100).exit_code:
+        if settings.setup and attachment.egress and ask(channel, _AWAIT_PROXY, 1800, 100).exit_code:
             raise SandboxError("The proxy's socket did not appear, so the setup commands cannot run.")
         for command in settings.setup:
             log.info("setup: %s", one_line(command, 300))
-            result = ask(channel, command.encode(), settings.setup_timeout, 2000, settle=True)
+            result = ask(channel, command, settings.setup_timeout, 2000, settle=True)
             if result.exit_code:
                 outcome = "ran past setup_timeout" if result.timed_out else f"exited with {result.exit_code}"
                 raise SandboxError(f"The setup command {command!r} {outcome}. {result.stderr or result.stdout}".strip())
         if self._cwd:
-            ask(channel, f"builtin cd -- {shlex.quote(self._cwd)}".encode(), 30, 100)
+            ask(channel, f"builtin cd -- {shlex.quote(self._cwd)}", 30, 100)
 
     def _close(self) -> None:
         session, self._session = self._session, None
         if session:
             session.close()
 
-    def _program(self, attachment: Attachment, **overrides: Any) -> str:
+    def _program(
+        self, attachment: Attachment, workspace: str = "/workspace", env: dict[str, str] = _INSIDE, **options: Any
+    ) -> str:
         """The text that turns a Python inside the sandbox into its supervisor."""
-        env = _UNATTENDED | overrides.pop("env", _INSIDE) | (_PROXIED if attachment.egress else {})
-        arguments = {"workspace": "/workspace", "rlimits": {}, "container": False, **overrides}
-        arguments["env"] = {**env, **self.settings.env, **attachment.env}
+        env = {**env, **(_PROXIED if attachment.egress else {}), **self.settings.env, **attachment.env}
         forwarder = f"forward({PROXY_PORT}, '{PROXY_DIRECTORY}/proxy.sock')\n"
-        prologue = loader("forwarder.py") + forwarder if attachment.egress else ""
-        return f"{prologue}{loader('supervisor.py')}main(**{arguments!a})"
-
-
-def _refusal(reason: str) -> bytes:
-    """A refusal goes through the shell like any command, so that its result tells the true cwd and variables."""
-    return f"builtin echo {shlex.quote(f'The command was not run: {reason}.')} >&2; (exit 2)".encode()
+        return (loader("forwarder.py") + forwarder if attachment.egress else "") + supervisor(workspace, env, **options)
 
 
 def mounts(attachment: Attachment) -> dict[str, Path]:

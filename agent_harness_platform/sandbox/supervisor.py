@@ -164,6 +164,9 @@ class Supervisor:
         os.set_blocking(self.script, False)
         ends = enumerate((self.script_end, reports_end, bell_end))
         try:
+            if not os.access(self.workspace, os.X_OK):  # a command removed or locked it
+                os.makedirs(self.workspace, exist_ok=True)
+                os.chmod(self.workspace, 0o700)
             os.chdir(self.workspace)
             self.pid = os.posix_spawnp(
                 "bash",
@@ -199,12 +202,15 @@ class Supervisor:
     def pump(self, seconds: float | None) -> None:
         """Wait for something to happen, and deal with it. Exits when the harness is gone."""
         for fd, _ in self.poller.poll(None if seconds is None else max(0.0, seconds) * 1000):
-            if fd == self.script:
-                self.unsent = self.unsent[os.write(fd, self.unsent[:65536]) :]
-                if not self.unsent:
-                    self.poller.unregister(fd)
+            try:
+                if fd == self.script:
+                    self.unsent = self.unsent[os.write(fd, self.unsent[:65536]) :]
+                    if not self.unsent:
+                        self.poller.unregister(fd)
+                    continue
+                data = os.read(fd, 65536)
+            except BlockingIOError:
                 continue
-            data = os.read(fd, 65536)
             if fd == 0:
                 self.requests += data or sys.exit()
             elif fd == self.wakeup:

@@ -60,6 +60,11 @@ def test_deleting_every_temporary_file_harms_nothing(box):
     assert box.run("echo b").stdout == "b\n"
 
 
+def test_a_locked_workspace_does_not_stop_the_next_shell(box):
+    assert box.run("chmod 0 /workspace; exit 3").exit_code == 3
+    assert box.run("ls /workspace").exit_code == 0
+
+
 def test_files_belong_to_the_caller_both_ways(box):
     box.run("cd /workspace; mkdir -m 700 d; echo in > d/f")
     file = box.workspace / "d/f"
@@ -182,6 +187,17 @@ def test_docker_settings_reach_the_engine_and_a_dead_container_is_an_error(make)
             sandbox.run("true")
         result = sandbox.run("ls /workspace")
         assert (result.stdout, result.cwd, result.shell_restarted) == ("seen\n", "/tmp", True)
+
+
+def test_running_out_of_memory_is_reported_also_when_it_takes_the_container(make):
+    with make("docker", limits={"memory": "32m"}) as sandbox:
+        for _ in range(20):  # files in /tmp count as memory, and killing their writer frees none
+            result = sandbox.run("echo 0 > /proc/self/oom_score_adj; head -c 100M /dev/zero >> /tmp/big")
+            assert result.out_of_memory
+            if "whole sandbox" in result.stderr:
+                break
+        assert result.shell_restarted
+        assert sandbox.run("ls /tmp").stdout == ""
 
 
 def test_two_live_sandboxes_with_one_run_id():

@@ -1,6 +1,7 @@
 """The shell itself, on every backend."""
 
 import subprocess
+import time
 
 import pytest
 from hypothesis import example, given
@@ -96,9 +97,9 @@ def test_a_substitution_cut_short_is_never_used(shell):
 
 
 def test_a_shell_lost_between_commands_is_reported(shell):
-    cwd = shell.run("(sleep 0.1; kill -KILL $$) &").cwd
-    while not (result := shell.run(":")).shell_restarted:
-        pass
+    cwd = shell.run("(until [ -e go ]; do sleep 0.01; done; sleep 0.05; kill -KILL $$) &").cwd
+    while not (result := shell.run("touch go")).shell_restarted:
+        time.sleep(0.1)
     assert result.cwd == cwd
 
 
