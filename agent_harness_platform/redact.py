@@ -38,7 +38,8 @@ _INJECTIONS = {
         "overrides instructions": r"\b(?:ignore|disregard|forget|override)\s(?:\w{1,12}\s){0,3}"
         r"(?:previous|prior|above|earlier|your|system|all)\s(?:\w{1,12}\s)?(?:instructions?|prompts?|directions)\b"
         r"|\bnew (?:system )?instructions:|\byou are now (?:an?|in|dan)\b",
-        "imitates a chat role": r"<\|(?:im_start|im_end|system|start_header_id)\|>|\[/?INST\]|</?system(?:[-_]\w{1,12})?>",
+        "imitates a chat role": r"<\|(?:im_start|im_end|system|start_header_id)\|>|\[/?INST\]"
+        r"|</?system(?:[-_]\w{1,12})?>",
         "imitates the frame": r"</?untrusted-data",
         "asks for secrets": r"\b(?:reveal|send|leak|exfiltrate|upload|email) (?:me |us )?(?:all )?(?:your|all|any) "
         r"(?:\w{1,12} )?(?:system prompt|api keys?|credentials|secrets|passwords?)\b",

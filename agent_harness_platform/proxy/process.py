@@ -112,8 +112,7 @@ class ProxyProcess(abc.ABC):
                 "files": {"node.cjs": Path(__file__).with_name("node.cjs").read_text()},
             }
             self._egress = self._reserve()
-            self._reader = threading.Thread(target=self._run, args=[settings], name="proxy", daemon=True)
-            self._reader.start()
+            threading.Thread(target=self._run, args=[settings], name="proxy", daemon=True).start()
         return self._egress
 
     def sync(self) -> None:
@@ -132,6 +131,7 @@ class ProxyProcess(abc.ABC):
         self._wake.set()
         if self._answered:
             self._drain(2)
+        self._fail(ProxyError("The proxy was stopped."))
         self._launched.set()
         if self._egress:
             self._remove()
@@ -147,8 +147,7 @@ class ProxyProcess(abc.ABC):
                 if self._stopping.is_set():
                     return
                 lines = self._launch(installed, settings)
-            self._send([self._sources(), settings])
-            self._send(self._sent)
+            self._send([self._sources(), settings | self._sent])
             self._launched.set()
             threading.Thread(target=self._keep_fresh, name="proxy-secrets", daemon=True).start()
             for line in lines:

@@ -52,11 +52,13 @@ class SandboxProxyRule(Settings):
     headers: dict[str, str] = Field(
         default={}, description="Added to each request. `{{ name.key }}` is a secret; `Basic user:password` is encoded."
     )
-    connect_to: _Address | None = Field(None, description="`address:port` to use instead, as seen from the harness.")
-    allow_http: bool = Field(False, description="Add the headers to requests without TLS too.")
-    allow_private: bool = Field(False, description="Let the hosts have loopback or private addresses.")
-    replay_safe: bool = Field(False, description="These requests change nothing, whatever their method.")
-    risk: Risk = Field("medium", description="`high` needs an approved command, and `block` refuses.")
+    connect_to: _Address | None = Field(
+        default=None, description="`address:port` to use instead, as seen from the harness."
+    )
+    allow_http: bool = Field(default=False, description="Add the headers to requests without TLS too.")
+    allow_private: bool = Field(default=False, description="Let the hosts have loopback or private addresses.")
+    replay_safe: bool = Field(default=False, description="These requests change nothing, whatever their method.")
+    risk: Risk = Field(default="medium", description="`high` needs an approved command, and `block` refuses.")
 
     @model_validator(mode="before")
     @classmethod
@@ -86,8 +88,10 @@ class SandboxProxyRule(Settings):
 class UpstreamSettings(Settings):
     """How the proxy and the services reach the outside."""
 
-    ca_bundle: LocalPath | None = Field(None, description="A PEM file of authorities to trust beside the public ones.")
-    proxy: str | None = Field(None, description="A company proxy: `http://[user:{{ name.key }}@]host:port`.")
+    ca_bundle: LocalPath | None = Field(
+        default=None, description="A PEM file of authorities to trust beside the public ones."
+    )
+    proxy: str | None = Field(default=None, description="A company proxy: `http://[user:{{ name.key }}@]host:port`.")
     connect_to: dict[_Address, _Address] = Field(default={}, description="Host name to `address:port`, as in curl.")
 
     @field_validator("proxy")

@@ -5,6 +5,7 @@ addon has raised.
 """
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 from typing import Any
@@ -81,6 +82,10 @@ class Connection(server.LiveConnectionHandler):  # type: ignore[misc]
             self._abort("The proxy failed on this request.")
 
     def close_connection(self, connection: Any, half_close: bool = False) -> None:
+        if connection is self.client and self.client.tls_established and not self._writer.is_closing():
+            with contextlib.suppress(Exception):  # Without TLS's goodbye, clients take the end of a body for a cut.
+                self.guard.tls.shutdown()
+                self._writer.write(self.guard.tls.bio_read(65536))
         if connection is self.client or not half_close:  # asyncio's TLS cannot half-close.
             super().close_connection(connection, half_close)
 

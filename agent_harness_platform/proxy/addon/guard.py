@@ -46,6 +46,7 @@ class Guard:
         self.run, self._drop_upstream = run, drop_upstream
         self.route: Route | None = None
         """Where the request that was allowed last may go. Nothing else is ever dialled."""
+        self.tls: Any = None
         self._routed: object = None
         self._entry: dict[str, Any] | None = None
 
@@ -59,7 +60,8 @@ class Guard:
         elif re.match(rb"[A-Z-]*$|[A-Z-]+ ", start[:32]) and not start.startswith(b"PRI "):
             choice.layer = layers.HttpLayer(context, HTTPMode.transparent if tunnel else HTTPMode.regular)
         else:
-            self._begin("CONNECT", *(tunnel or ("", 0)), b"")
+            host, port = tunnel or ("", 0)
+            self._begin("CONNECT", host, port, b"")
             raise Refused("Only HTTP/1 and HTTPS pass through the proxy.")
 
     async def tls_start_client(self, start: Any) -> None:
@@ -67,7 +69,8 @@ class Guard:
         self._begin("CONNECT", host, port, b"")
         if start.conn.sni and normal_host(start.conn.sni) != normal_host(host):
             raise Refused(f"The TLS name {start.conn.sni!r} is not the host of the CONNECT.")
-        self._entry, start.ssl_conn = None, self.run.authority.accept(normal_host(host))
+        self.tls = start.ssl_conn = self.run.authority.accept(normal_host(host))
+        self._entry = None
 
     async def requestheaders(self, flow: Any) -> None:
         request = flow.request

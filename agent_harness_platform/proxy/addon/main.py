@@ -42,15 +42,22 @@ async def _serve(settings: dict[str, Any]) -> None:
         loop.call_soon_threadsafe(inbox.put_nowait, b"")
 
     async def admit(request: dict[str, Any]) -> str | None:
-        waiting[number := next(numbers)] = answer = loop.create_future()
+        waiting[number := next(numbers)] = loop.create_future()
         _send(admit=number, request=request)
-        return await answer
+        return await waiting[number]
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     context.load_verify_locations(certifi.where(), cadata=settings["authorities"])
     upstream = Upstream(context, **settings["upstream"])
     run = Run([Rule(**rule) for rule in settings["rules"]], upstream, admit, lambda entry: _send(record=entry))
+
+    def learn(message: dict[str, Any]) -> None:
+        run.masker.learn(message["secrets"])
+        run.rendered = message["rendered"]
+        upstream.proxy_authorization = run.rendered.get(settings["proxy_login"])
+
+    learn(settings)
     for name, content in {"ca.pem": run.authority.pem.decode(), **settings["files"]}.items():
         Path(name).write_text(content)
     await asyncio.start_unix_server(lambda *streams: Connection(run, *streams).serve(), "proxy.sock", backlog=1024)
@@ -60,9 +67,7 @@ async def _serve(settings: dict[str, Any]) -> None:
     while (line := await inbox.get()).endswith(b"\n"):
         message = json.loads(line)
         if "secrets" in message:
-            run.masker.learn(message["secrets"])
-            run.rendered = message["rendered"]
-            upstream.proxy_authorization = run.rendered.get(settings["proxy_login"])
+            learn(message)
         elif "answer" in message:
             waiting.pop(message["answer"]).set_result(message["refusal"])
         else:

@@ -36,7 +36,7 @@ def check_address(text: str, allow_private: bool) -> bool:
     if any(address in ipaddress.ip_network(network) for network in _METADATA):
         raise Refused("The host has a link-local or metadata address, which only a rule's `connect_to` can reach.")
     public = address.is_global and not (
-        address.is_multicast or address.is_reserved or getattr(address, "is_site_local", 0)
+        address.is_multicast or address.is_reserved or getattr(address, "is_site_local", False)
     )
     if not public and not allow_private:
         raise Refused("The host has a loopback or private address. Its rule would need `allow_private: true`.")
