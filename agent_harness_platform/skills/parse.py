@@ -98,6 +98,9 @@ def _fields(text: str, first: int, skill: Parsed) -> list[tuple[yaml.Node, yaml.
     if len(text) > 32_000:
         raise Broken(first, "the front matter is longer than 32,000 characters")
 
+    if control := re.search(r"[\x00-\x08\x0b-\x1f\x7f]", text):
+        raise Broken(first + text.count("\n", 0, control.start()), "the front matter holds a control character")
+
     def repaired(match: re.Match[str]) -> str:
         key, value = match.groups()
         if (value[0] in _CLOSERS and _CLOSERS[value[0]] not in value[1:]) or _is_field(match[0]):
@@ -115,7 +118,7 @@ def _fields(text: str, first: int, skill: Parsed) -> list[tuple[yaml.Node, yaml.
             root = _compose(_FIELD.sub(repaired, text.expandtabs(2)))
     except yaml.YAMLError as error:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
-        reason = getattr(error, "problem", None) or "it holds a control character"
+        reason = getattr(error, "problem", None) or "it holds a character that YAML forbids"
         raise Broken(first + (mark.line if mark else 0), f"the front matter is not valid YAML: {reason}") from None
     except RecursionError:
         raise Broken(first, "the front matter is nested too deeply") from None

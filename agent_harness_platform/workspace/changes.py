@@ -93,7 +93,7 @@ class _Matcher(difflib.SequenceMatcher[str]):
     a: list[str]
     b: list[str]
     b2j: dict[str, list[int]]
-    effort = 2_000_000
+    effort = 1_000_000
 
     def find_longest_match(self, alo: int = 0, ahi: Any = None, blo: int = 0, bhi: Any = None) -> difflib.Match:
         if self.effort > 0:

@@ -73,9 +73,13 @@ class S3Store:
         return tempfile.TemporaryFile(dir=home())
 
     def publish(self, draft: IO[bytes], name: str) -> None:
+        size = draft.tell()
         draft.seek(0)
         with self._client() as client:
-            client.upload_fileobj(draft, self.bucket, self.prefix + name)
+            if size < 5 * 10**9:  # Where S3 allows it, one request: an upload in parts leaves them behind if killed.
+                client.put_object(Body=draft, Bucket=self.bucket, Key=self.prefix + name)
+            else:
+                client.upload_fileobj(draft, self.bucket, self.prefix + name)
 
     def discard(self, draft: IO[bytes]) -> None:
         """The draft has no name, so closing it was enough."""

@@ -136,6 +136,7 @@ def test_departures_load_and_strict_reports_them(load, text, violation):
         (skill("bad", "[unclosed"), "3: skipped: the front matter is not valid YAML"),
         (skill("bad", '"unclosed'), "3: skipped: the front matter is not valid YAML"),
         (skill("bad", extra="a: b\nstray words\n"), "5: skipped: the front matter is not valid YAML"),
+        (skill("bad", "\x1b[1mBold"), "3: skipped: the front matter holds a control character"),
         ("---\nname: bad\nBody", "1: skipped: the front matter has no closing"),
         ("---\n- a list\n---\n", "2: skipped: the front matter must be"),
         (skill("bad", extra="x:\n" + "- " * 5000 + "\n"), "2: skipped: the front matter is nested"),
@@ -144,7 +145,7 @@ def test_departures_load_and_strict_reports_them(load, text, violation):
         (b"\x89PNG\0", "1: skipped: it is not text"),
         ("x" * 2**21, "1: skipped: it is larger"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_skill_is_named_and_the_rest_load(load, text, warning):
     library = load({"a/SKILL.md": skill("a"), "bad/SKILL.md": text, "c/SKILL.md": skill("c")})

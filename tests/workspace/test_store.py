@@ -1,0 +1,115 @@
+"""The shared stores: a directory, and a real S3 server."""
+
+import os
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import boto3
+import pytest
+from botocore.exceptions import BotoCoreError, ClientError
+
+from agent_harness_platform.errors import StorageError
+from agent_harness_platform.workspace import Snapshots
+from tests.support import need_program
+from tests.workspace.trees import build, describe
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    need_program("weed")
+    directory = tmp_path_factory.mktemp("s3")
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    with ExitStack() as stack:
+        ports = {name: stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
+    settings = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_MAX_ATTEMPTS": "1",
+        "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1",  # A young server waits for seconds before it makes a second volume.
+        "NO_PROXY": "127.0.0.1",
+        "no_proxy": "127.0.0.1",
+    }
+    options = [f"-{name}={port}" for name, port in ports.items()]
+    options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"]
+    options += ["-master.volumeSizeLimitMB=64", "-volume.max=20", "-master.peers=none"]
+    with pytest.MonkeyPatch.context() as patch, (directory / "log").open("w") as log:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        server = subprocess.Popen(["weed", "server", "-s3", f"-dir={directory}", *options], stdout=log, stderr=log)
+        try:
+            client, deadline = boto3.Session().client("s3"), time.monotonic() + 120
+            while True:
+                try:
+                    client.create_bucket(Bucket="runs")
+                    break
+                except (BotoCoreError, ClientError):
+                    assert server.poll() is None and time.monotonic() < deadline, (directory / "log").read_text()
+                    time.sleep(0.1)
+            yield client
+        finally:
+            server.kill()
+            server.wait()
+            for name, port in ports.items():  # It keeps sockets there whatever TMPDIR says.
+                Path(f"/tmp/seaweedfs-{name.replace('.port', '').replace('.', '-')}-{port}.sock").unlink(
+                    missing_ok=True
+                )
+
+
+@pytest.fixture(params=["directory", "s3"])
+def keys(request, tmp_path, monkeypatch):
+    """Points the library at a store, and lists what is in it."""
+    if request.param == "directory":
+        monkeypatch.setenv("AHP_SNAPSHOT_STORE", str(tmp_path / "shared"))
+        return lambda: [str(path) for path in (tmp_path / "shared").rglob("*.*")]
+    client = request.getfixturevalue("s3")
+    monkeypatch.setenv("AHP_SNAPSHOT_STORE", f"s3://runs/{tmp_path.name}/")
+    return lambda: [o["Key"] for o in client.list_objects_v2(Bucket="runs", Prefix=tmp_path.name).get("Contents", [])]
+
+
+def test_a_run_moves_to_a_host_that_has_only_the_store(keys, tmp_path, monkeypatch):
+    work = build(tmp_path / "work", {"big": os.urandom(3_000_000), "empty": "", "dir": None})
+    first = Snapshots("run")
+    start = first.take(work)
+    middle = first.take(build(work, {"a": "1\n"}))
+    assert first.take(work) == middle and len(keys()) == 2
+
+    monkeypatch.setenv("AHP_HOME", str(tmp_path / "another host"))
+    second = Snapshots("run")
+    second.restore(middle, tmp_path / "there")
+    assert describe(tmp_path / "there") == describe(work)
+    end = second.take(build(tmp_path / "there", {"a": "2\n"}))
+    assert "+2\n" in first.diff(start, end)
+
+
+def test_a_fork_outlives_its_parent_whose_data_is_really_deleted(keys, tmp_path):
+    parent, work = Snapshots("run"), build(tmp_path / "work", {"d/a": "1", "empty": ""})
+    before, first = describe(work), parent.take(work)
+    second = parent.take(build(work, {"d/a": "2"}))
+    parent.copy_to(Snapshots("run-fork"), [first])
+    parent.delete()
+    parent.delete()
+    assert keys() and all("/run-fork/" in key for key in keys())
+    Snapshots("run-fork").restore(first, work)
+    assert describe(work) == before
+    for snapshots in (parent, Snapshots("run-fork")):
+        with pytest.raises(StorageError, match="not in the store"):
+            snapshots.restore(second, work)
+
+
+@pytest.mark.parametrize(
+    ("bucket", "key", "cause"), [("absent", "dummy-secret", "NoSuchBucket"), ("runs", "wrong-key", "Signature")]
+)
+def test_a_refusal_by_s3_names_the_cause(s3, tmp_path, monkeypatch, bucket, key, cause):
+    monkeypatch.setenv("AHP_SNAPSHOT_STORE", f"s3://{bucket}")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key)
+    with pytest.raises(StorageError, match=cause) as caught:
+        Snapshots("run").take(build(tmp_path / "work", {"a": "1"}))
+    assert key not in str(caught.value)
