@@ -155,8 +155,12 @@ class Agent(Generic[T]):
         start, request = conversation.number, None
         while not request and not conversation.finished and (whole_turn or conversation.number == start):
             session.lease.check()
-            if not self._replay():
-                request = self._call_tool() if conversation.calls else self._request_model()
+            if self._replay():
+                continue
+            if conversation.calls:
+                request = self._call_tool()
+            else:
+                self._request_model()
         steps = [vars(step) for step in session.history[start : conversation.number]]
         return {"version": 1, "through": conversation.number, "wait": request and request.id, "steps": steps}
 

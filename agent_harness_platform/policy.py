@@ -54,7 +54,9 @@ def _default(tool: str, isolated: bool, service: Service | None) -> Verdict:
 
 def _strictest(rules: list[PolicyRule]) -> Verdict | None:
     rule = max(rules, key=lambda rule: RISKS.index(rule.risk), default=None)
-    return rule and Verdict(rule.risk, f"the rule for `{rule.command or rule.service or rule.tool}` says {rule.risk}")
+    if rule is None:
+        return None
+    return Verdict(rule.risk, f"the rule for `{rule.command or rule.service or rule.tool}` says {rule.risk}")
 
 
 def _judge_script(script: str, rules: list[PolicyRule], default: Verdict) -> Verdict:

@@ -1,6 +1,7 @@
 """A profile says what one agent may do."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -33,8 +34,8 @@ class PolicyRule(Settings):
     """Sets the risk of the calls that it matches. Where several rules match, the highest risk wins."""
 
     tool: ToolName | None = None
-    command: str | None = Field(None, description="A glob, tried on each command of a pipeline or list.")
-    service: str | None = Field(None, description="A glob on the service's name.")
+    command: str | None = Field(default=None, description="A glob, tried on each command of a pipeline or list.")
+    service: str | None = Field(default=None, description="A glob on the service's name.")
     risk: Risk
 
     @model_validator(mode="after")
@@ -49,12 +50,12 @@ class Webhook(Settings):
     """Where waits and notices are announced."""
 
     url: str = Field(description="May hold `{{ name.key }}` secrets.")
-    secret: str | None = Field(None, description="A `{{ name.key }}` secret that signs the body.")
+    secret: str | None = Field(default=None, description="A `{{ name.key }}` secret that signs the body.")
     format: Annotated[Literal["json", "slack"], Lower] = "json"
     events: Annotated[list[Annotated[Literal["wait", "notice", "report"], Lower]], Listed] = Field(
         default=["wait", "report"], description="`notice` is each call that runs with more than low risk."
     )
-    console_url: str = Field("http://127.0.0.1:8765", description="The base of the links in a message.")
+    console_url: str = Field(default="http://127.0.0.1:8765", description="The base of the links in a message.")
 
     @model_validator(mode="after")
     def _signed(self) -> Self:
@@ -69,7 +70,7 @@ class Policy(Settings):
     trust: Annotated[Literal["supervised", "semi_autonomous", "autonomous", "read_only"], Lower] = "supervised"
     rules: list[PolicyRule] = Field(default=[])
     approvers: Strings = Field(default=[], description="The operators who may decide. Empty means anyone.")
-    deadline: Duration = Field(900, description="How long `semi_autonomous` waits for a person.")
+    deadline: Duration = Field(default=900, description="How long `semi_autonomous` waits for a person.")
     on_deadline: Annotated[Literal["deny", "approve"], Lower] = "deny"
     webhook: Webhook | None = None
 
@@ -84,23 +85,27 @@ class Price(Settings):
 class Budget(Settings):
     """Limits on one run, over all its resumes. `null` lifts a limit."""
 
-    max_turns: Count | None = Field(30, description="Model requests.")
+    max_turns: Count | None = Field(default=30, description="Model requests.")
     max_tool_calls: Count | None = 200
     max_tokens: Count | None = None
-    max_cost_usd: Dollars | None = Field(5, description="Unless set, an unpriced model is capped by tokens instead.")
+    max_cost_usd: Dollars | None = Field(
+        default=5, description="Unless set, an unpriced model is capped by tokens instead."
+    )
     warn_cost_usd: Dollars | None = None
     price: Price | None = None
-    max_active_time: Duration | None = Field(None, description="Time in model requests and tool calls.")
-    request_timeout: Duration = Field(300, gt=0, description="Time for one attempt at a model request.")
-    request_retries: Count = Field(3, description="Further attempts on one model, before the next in the list.")
-    max_repeats: Count | None = Field(5, description="Identical calls with identical results, among the last twenty.")
+    max_active_time: Duration | None = Field(default=None, description="Time in model requests and tool calls.")
+    request_timeout: Duration = Field(default=300, gt=0, description="Time for one attempt at a model request.")
+    request_retries: Count = Field(default=3, description="Further attempts on one model, before the next in the list.")
+    max_repeats: Count | None = Field(
+        default=5, description="Identical calls with identical results, among the last twenty."
+    )
     max_consecutive_failures: Count | None = 10
 
 
 class FleetLimits(Settings):
     """Limits on all runs of one profile name together."""
 
-    max_concurrent_runs: Annotated[int, Field(ge=1)] | None = Field(None, description="Applies to queued runs.")
+    max_concurrent_runs: Annotated[int, Field(ge=1)] | None = Field(default=None, description="Applies to queued runs.")
     max_requests_per_minute: Annotated[int, Field(ge=1)] | None = None
     max_cost_usd_per_day: Dollars | None = None
 
@@ -108,7 +113,7 @@ class FleetLimits(Settings):
 class Profile(Settings):
     """What an agent may do. Only `name` and `model` are required."""
 
-    name: str = Field(pattern=r"^\w[\w .-]{0,79}$")
+    name: str = Field(description="Scopes the agent's memory and its shared limits.")
     model: Annotated[Any, WithJsonSchema(_NAMES)] = Field(
         description="A PydanticAI name or `scripted:FILE`. A list is a fallback order."
     )
@@ -121,11 +126,15 @@ class Profile(Settings):
     runtime: Annotated[str, Field(pattern=r"^(kitaru|dbos|[\w.]+:\w+)$")] | None = None
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     max_workspace_size: Size = 2 * 1024**3
-    max_context_size: Size = Field(400_000, description="Bytes of conversation to send; older tool output is trimmed.")
+    max_context_size: Size = Field(
+        default=400_000, description="Bytes of conversation to send; older tool output is trimmed."
+    )
     skill_source: SkillSourceSettings | None = None
     sandbox_proxy_rules: list[SandboxProxyRule] = Field(default=[])
     upstream: UpstreamSettings = Field(default_factory=UpstreamSettings)
-    secret_source: str | None = Field(None, description="`module:Class`, asked in place of the built-in sources.")
+    secret_source: str | None = Field(
+        default=None, description="`module:Class`, asked in place of the built-in sources."
+    )
     allowed_services: Strings = Field(default=[])
     services: ServiceSettings = Field(default_factory=ServiceSettings)
     policy: Policy = Field(default_factory=Policy)
@@ -140,6 +149,13 @@ class Profile(Settings):
     def _default_model(cls, fields: Any) -> Any:
         default = os.environ.get("AHP_MODEL")
         return {"model": default} | fields if default and isinstance(fields, dict) else fields
+
+    @field_validator("name")
+    @classmethod
+    def _name(cls, name: str) -> str:
+        if not re.fullmatch(r"\w[\w .-]{0,79}", name):
+            raise ValueError("use up to 80 letters, digits, spaces, '_', '.' and '-', starting with a letter or digit")
+        return name
 
     @field_validator("model")
     @classmethod

@@ -110,8 +110,9 @@ def follow_up(run_id: str, task: str) -> None:
     with Lease(run_id) as lease:
         if lease.run.status != "completed":
             raise UsageError(f"Run {run_id} has not completed. Resume it first, or fork it.")
-        _check_portable(lease.run)
+        check_portable(lease.run)
         entry = FROM_PROFILE if lease.run.entry["kind"] == "script" else lease.run.entry
+        entry = {key: value for key, value in entry.items() if key != "detached"}  # or a worker would take the turn
         lease.save(_prompt(len(records.steps_of(run_id)) + 1, task), status="running", output=None, entry=entry)
 
 
@@ -130,7 +131,7 @@ def fork(
         run.overrides | ({"model": Profile(name=run.name, model=model).model} if model else {}),
     )
     if not model:
-        _check_portable(run)
+        check_portable(run)
     if instruction is not None:
         from .conversation import Conversation
 
@@ -189,7 +190,7 @@ def _store(run_id: str, name: str, steps: list[Step], **columns: Any) -> bool:
     )
 
 
-def _check_portable(run: Run) -> None:
+def check_portable(run: Run) -> None:
     if "model" not in run.overrides and any(model.startswith("python:") for model in run.profile["model"]):
         raise UsageError(f"The model of run {run.id} was a Python object. Name one with --model.")
 

@@ -32,8 +32,12 @@ class Move(Settings):
     tool: str | None = None
     args: dict[str, Any] = Field(default={})
     calls: list[Call] = Field(default=[])
-    expect: re.Pattern[str] | None = Field(None, description="Must be found in the result. Named groups are captured.")
-    otherwise: str | None = Field(None, description="The final answer if it is not. Without this, the run fails.")
+    expect: re.Pattern[str] | None = Field(
+        default=None, description="Must be found in the result. Named groups are captured."
+    )
+    otherwise: str | None = Field(
+        default=None, description="The final answer if it is not. Without this, the run fails."
+    )
 
     @model_validator(mode="after")
     def _one_thing(self) -> Self:
@@ -74,7 +78,7 @@ class ScriptedModel(Model):
     ) -> ModelResponse:
         move, values = self._place(messages)
         calls = [Call(tool=move.tool, args=move.args)] if move.tool else move.calls
-        parts = [
+        parts: list[ToolCallPart | TextPart] = [
             ToolCallPart(call.tool, self._fill(call.args, values), f"call-{len(messages)}-{index}")
             for index, call in enumerate(calls)
         ]

@@ -18,7 +18,7 @@ from .models import Models
 from .profile import Profile
 from .redact import redact
 from .runtime import make_runtime
-from .runtime.base import RunHandle, Runtime
+from .runtime.base import HandedOver, RunHandle, Runtime
 from .sandbox.base import Sandbox
 from .text import one_line
 from .workbench import secrets_for
@@ -135,6 +135,7 @@ class Session:
         with contextlib.suppress(HarnessError):
             known = (self._live.secrets if self._live else secrets_for(self.profile)).known()
             status = "stopped" if isinstance(error, BudgetExceeded) else "failed"
+            status = "queued" if isinstance(error, HandedOver) else status
             self.set_status(status, one_line(redact(cause, known), 2000))
 
     def _report(self, status: str) -> None:

@@ -28,7 +28,7 @@ def tighter_fields(old: Profile, new: Profile) -> dict[str, Any]:
     if fields := [field for field in looser if looser[field]]:
         raise UsageError(f"The new profile loosens {', '.join(fields)}. A run's rules can only be tightened.")
     stored = new.stored()
-    taken = {"allowed_services": [], "sandbox_proxy_rules": [], "policy": {}, "budget": {}}
+    taken: dict[str, Any] = {"allowed_services": [], "sandbox_proxy_rules": [], "policy": {}, "budget": {}}
     return {field: stored.get(field, default) for field, default in taken.items()} | {"allowed_tools": new.tools}
 
 

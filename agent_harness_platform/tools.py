@@ -24,15 +24,15 @@ class Exec(Arguments):
     """Run a bash command. The shell is long-lived: cwd and variables carry over. Keep files in the workspace."""
 
     command: str
-    timeout: float | None = Field(None, gt=0, le=86400, description="Seconds until the command is ended.")
+    timeout: float | None = Field(default=None, gt=0, le=86400, description="Seconds until the command is ended.")
 
 
 class Skill(Arguments):
     """List, read or search the team's skills: written procedures. Read a skill before doing what it covers."""
 
     action: Literal["list", "read", "search"]
-    path: str | None = Field(None, description="For read: a skill's name, or the path of one of its files.")
-    query: str | None = Field(None, description="For search.")
+    path: str | None = Field(default=None, description="For read: a skill's name, or the path of one of its files.")
+    query: str | None = Field(default=None, description="For search.")
 
 
 class ExecService(Arguments):
@@ -52,9 +52,9 @@ class Memory(Arguments):
     """Keep notes across runs. To write or delete, pass the version that you read (0 for a new note)."""
 
     action: Literal["list", "read", "write", "delete"]
-    key: str | None = Field(None, pattern=r"^[^\x00-\x1f]{1,200}$")
-    value: str | None = Field(None, max_length=20_000)
-    version: int | None = Field(None, ge=0, lt=2**31 - 1)
+    key: str | None = Field(default=None, pattern=r"^[^\x00-\x1f]{1,200}$")
+    value: str | None = Field(default=None, max_length=20_000)
+    version: int | None = Field(default=None, ge=0, lt=2**31 - 1)
 
 
 TOOLS: dict[str, type[Arguments]] = {

@@ -85,7 +85,7 @@ class Workbench:
             self._resources.callback(self._mounted.stop)
         read_only = self._profile.policy.trust == "read_only"
         self._mounted.attach(Attachment(lease.run.id, self._directory, read_only, skills, egress))
-        if lease.run.lease_token > 1:
+        if lease.run.lease_token > 1 and not getattr(self.sandbox, "pooled", False):  # a pooled one has a new directory
             self._mounted.stop()  # what a dead process left must not write over the restored files
         if snapshot := snapshot or lease.run.base_snapshot:
             self._snapshots.restore(snapshot, self._directory)

@@ -1,16 +1,52 @@
 """Fixtures for every test: private state, and the real parts that a test may need."""
 
+import fcntl
 import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from agent_harness_platform.paths import cache
 from tests.support import need_bubblewrap, need_docker
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def _new_kitaru_store(directory):
+    """Creating Kitaru's database takes many seconds, so an empty one is kept in the cache and copied."""
+    database = "local_stores/default_zen_store/zenml.db"
+    template = cache() / f"empty-kitaru-store-{version('zenml')}"
+    with open(f"{template}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (template / "ready").exists():
+            shutil.rmtree(template, ignore_errors=True)
+            variables = os.environ | {"KITARU_CONFIG_PATH": str(template)}
+            create = [sys.executable, "-c", "import kitaru; kitaru.list_secrets()"]
+            subprocess.run(create, env=variables, cwd="/", check=True, capture_output=True)
+            (template / "ready").touch()
+    (directory / database).parent.mkdir(parents=True)
+    shutil.copy(template / database, directory / database)
+    return directory
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _never_the_developers_kitaru_store(tmp_path_factory):
+    os.environ["KITARU_CONFIG_PATH"] = str(_new_kitaru_store(tmp_path_factory.mktemp("kitaru")))
+
+
+@pytest.fixture
+def kitaru_store(tmp_path_factory, monkeypatch):
+    """An empty Kitaru store for the processes that this test starts."""
+    path = _new_kitaru_store(tmp_path_factory.mktemp("kitaru"))
+    monkeypatch.setenv("KITARU_CONFIG_PATH", str(path))
+    return path
 
 
 @pytest.fixture(autouse=True)

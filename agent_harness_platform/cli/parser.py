@@ -92,6 +92,14 @@ def build_parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "..console.command:serve", "serve the web console and the REST API")
     worker = command("worker", ".worker:worker", "serve the queue of detached runs")
+    worker.add_argument("--concurrency", type=positive, default=4, metavar="N", help="runs at a time (default: 4)")
+    worker.add_argument("--pool", type=int, default=2, metavar="N", help="sandboxes to keep started (default: 2)")
+    worker.add_argument(
+        "--drain",
+        default="20s",
+        metavar="TIME",
+        help="after SIGTERM, how long runs may go on before they are queued again (default: 20s)",
+    )
     evaluate = command("eval", "..evals.command:evaluate", "run a suite of cases, and report pass rates", "suite")
     _ = serve, worker, evaluate
     return parser

@@ -19,13 +19,17 @@ from .records import Run, Step, get_run, lock_file, write_step
 from .schema import runs
 
 
+def lease_seconds() -> float:
+    return parse_duration(os.environ.get("AHP_LEASE_SECONDS") or 15)
+
+
 class Lease:
     """A context manager. `on_lost` is called from another thread if the run is cancelled or taken over."""
 
     def __init__(self, run_id: str, on_lost: Callable[[], None] = lambda: None) -> None:
         self.lost = threading.Event()
         self._run_id, self._on_lost, self._released = run_id, on_lost, threading.Event()
-        self._seconds = parse_duration(os.environ.get("AHP_LEASE_SECONDS") or 15)
+        self._seconds = lease_seconds()
 
     def __enter__(self) -> Self:
         before = get_run(self._run_id)

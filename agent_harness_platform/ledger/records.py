@@ -103,6 +103,15 @@ def list_runs(*, status: str | None = None, before: float | None = None, limit: 
     return _select(*where, runs.c.status == status, limit=limit)
 
 
+def runs_with_work() -> list[Run]:
+    """The runs that are queued, running or interrupted, or whose wait is over. The newest come first."""
+    request = schema.requests.c
+    in_time = request.deadline.is_(None) | (request.deadline > time.time())
+    awaited = (request.run_id == runs.c.id, runs.c.reason == "request " + request.id, request.state == "pending")
+    blocked = (runs.c.status == "waiting") & sa.exists().where(*awaited, in_time)
+    return _select(runs.c.status.in_(("queued", "running", "waiting")), ~blocked)
+
+
 def steps_of(run_id: str, after: int = 0) -> list[Step]:
     query = steps.select().where(steps.c.run_id == run_id, steps.c.number > after).order_by(steps.c.number)
     rows = transact(lambda connection: connection.execute(query).all())

@@ -84,7 +84,8 @@ def decide(request_id: str, state: str, text: str = "", *, by: str, channel: str
             raise UsageError(f"Request {request.id} is {fix} or deny it.")
         if request.approvers and not (proven and by in request.approvers):
             refusal = {"request": request.id, "by": by, "channel": channel}
-            transact(lambda c: audit.append(c, request.run_id, "decision_refused", refusal, request.step))
+            run_id, step = request.run_id, request.step
+            transact(lambda connection: audit.append(connection, run_id, "decision_refused", refusal, step))
             raise NotAnApprover(
                 f"Only {', '.join(request.approvers)} may decide {request.id}, and must prove it: "
                 "use the console, or set AHP_TOKEN to that operator's token."

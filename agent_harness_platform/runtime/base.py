@@ -4,7 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+from ..errors import RunPaused
+
 Json = dict[str, Any]
+
+
+class HandedOver(RunPaused):
+    """Raised by `step` in a worker that is shutting down. The run is queued again."""
 
 
 @dataclass(frozen=True)

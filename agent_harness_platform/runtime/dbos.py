@@ -4,6 +4,8 @@ DBOS recovers only workflows of the same executor and code version. Here every a
 that picks up from the ledger, so a run resumes on any host and after any upgrade.
 """
 
+import contextlib
+import contextvars
 import fcntl
 import getpass
 import os
@@ -12,21 +14,24 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from dbos import DBOS, DBOSConfig, SetWorkflowID
+from dbos import DBOS, DBOSConfig, SetEnqueueOptions, SetWorkflowID
 from dbos import error as dbos_error
+from dbos._dbos import _get_dbos_instance
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..errors import RunPaused, StorageError
 from ..ledger.database import database_url
 from ..paths import home
-from .base import Json, RunHandle, Wait
+from .base import HandedOver, Json, RunHandle, Wait
 
 _bodies: dict[str, Callable[[], None]] = {}
 _launching = threading.Lock()
 _launched_for: str | None = None
+handing_over = threading.Event()
+"""Once it is set, each run of this process goes back to the queue before its next step."""
 
 
 def system_database_url() -> str:
@@ -34,7 +39,7 @@ def system_database_url() -> str:
     return f"sqlite:///{home() / 'dbos.db'}" if url.get_backend_name() == "sqlite" else url.render_as_string(False)
 
 
-def launch() -> None:
+def launch(*, listen: bool = False) -> None:
     """Start DBOS, once for each database. A process that only drives its own runs listens to no queue."""
     global _launched_for
     with _launching, open(home() / "dbos.lock", "a") as lock:
@@ -47,13 +52,25 @@ def launch() -> None:
             "application_version": "1",
             "executor_id": uuid.uuid4().hex,
             "log_level": "ERROR",
+            "sys_db_pool_size": 10,
+            "sys_db_idle_transaction_timeout_sec": 10,  # so that a frozen worker cannot keep a queue locked
         }
         if _launched_for:
             DBOS.destroy()
         DBOS(config=config)
-        DBOS.listen_queues([])
+        if not listen:
+            DBOS.listen_queues([])
         DBOS.launch()
         _launched_for = url
+
+
+@contextlib.contextmanager
+def _storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (dbos_error.DBOSException, dbos_error.DBOSWorkflowCancelledError, SQLAlchemyError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise StorageError(f"DBOS failed: {cause} Check its database and the disk.") from None
 
 
 @DBOS.workflow(name="agent_run")
@@ -69,16 +86,17 @@ class DBOSRuntime:
         execution = f"{self._run.key}/{uuid.uuid4().hex[:8]}"
         _bodies[execution] = body
         try:
-            self.abandon()
-            self._run.record_execution(execution)
-            with SetWorkflowID(execution):
-                _agent_run()
-        except (dbos_error.DBOSException, SQLAlchemyError, OSError) as error:
-            raise StorageError(f"DBOS failed: {str(error).splitlines()[0]} Check its database and the disk.") from None
+            with _storage_errors():
+                self.abandon()
+                self._run.record_execution(execution)
+                with SetWorkflowID(execution):
+                    _agent_run()
         finally:
             del _bodies[execution]
 
     def step(self, name: str, fn: Callable[[], Json]) -> Json:
+        if handing_over.is_set():
+            raise HandedOver("its worker was shut down")
         return DBOS.run_step({"name": name}, fn)
 
     def wait(self, request: Wait) -> None:
@@ -104,4 +122,56 @@ class DBOSRuntime:
 
     def forget(self) -> None:
         launch()
-        DBOS.delete_workflows(self._run.executions)
+        found = DBOS.list_workflows(workflow_id_prefix=f"{self._run.key}/", load_input=False, load_output=False)
+        DBOS.delete_workflows([workflow.workflow_id for workflow in found])
+
+
+class Queues:
+    """One DBOS queue for each profile. A ticket is a workflow in such a queue, good for one attempt at one run."""
+
+    def __init__(self) -> None:
+        self._limits: dict[str, int | None] = {}
+
+    def serve(self, attempt: Callable[[str, str], None], has_room: Callable[[], bool]) -> None:
+        """From now on, call `attempt(run_id, ticket)` in a new thread for each ticket that this process draws."""
+
+        @DBOS.workflow(name="queued_run")
+        def queued_run(run_id: str) -> None:
+            contextvars.Context().run(attempt, run_id, DBOS.workflow_id or "")  # so that its workflow is not a child
+
+        # DBOS keeps one `worker_concurrency` per queue for all workers, and has no limit across queues. So each queue
+        # allows one, and the worker reports that one as taken whenever it is full. No public hook does this.
+        self._workflow = queued_run
+        with _storage_errors():
+            launch(listen=True)
+        running: Any = _get_dbos_instance()._active_workflows_set
+        running.count_for_queue = lambda queue: 0 if has_room() else 1
+
+    @_storage_errors()
+    def set_limits(self, limits: dict[str, int | None], *, drop_others: bool) -> None:
+        for name, limit in limits.items():
+            if self._limits.get(name, 0) != limit or not DBOS.retrieve_queue(f"ahp:{name}"):
+                options: dict[str, Any] = {"polling_interval_sec": 0.1, "on_conflict": "always_update"}
+                DBOS.register_queue(f"ahp:{name}", worker_concurrency=1, global_concurrency=limit, **options)
+        self._limits = limits
+        for queue in DBOS.list_queues() if drop_others else []:
+            if queue.name.removeprefix("ahp:") not in limits:
+                DBOS.delete_queue(queue.name)
+
+    @_storage_errors()
+    def tickets(self) -> dict[str, bool]:
+        """Each open ticket, and whether a worker has drawn it. A ticket's name begins with its run's id and a `/`."""
+        found = DBOS.list_queued_workflows(name="queued_run", load_input=False, load_output=False)
+        return {workflow.workflow_id: workflow.status == "PENDING" for workflow in found}
+
+    @_storage_errors()
+    def add(self, profile: str, run_id: str, nonce: str, created_at: float) -> None:
+        """Give a run a ticket, unless it has one. The oldest run goes first, so one that comes back keeps its place."""
+        options = SetEnqueueOptions(deduplication_id=nonce, priority=max(1, int(created_at) - 1_700_000_000))
+        ticket = SetWorkflowID(f"{run_id}/{nonce}/ticket-{uuid.uuid4().hex[:8]}")
+        with contextlib.suppress(dbos_error.DBOSQueueDeduplicatedError), options, ticket:
+            DBOS.enqueue_workflow(f"ahp:{profile}", self._workflow, run_id)
+
+    @_storage_errors()
+    def void(self, ticket: str) -> None:
+        DBOS.cancel_workflow(ticket)

@@ -1,0 +1,42 @@
+"""Stage 5: typed services run on the host, with their own credentials. See docs/tour/5-typed-services.md."""
+
+import kitaru
+
+import tour
+from agent_harness_platform import LocalSkillSource, Profile, build_agent
+
+PROFILE = Profile.model_validate(
+    {
+        "name": "stage-5",
+        "model": tour.model("stage_5"),
+        "system_prompt": "You work in a sandboxed shell. Find the skill for a task, and follow it.",
+        "allowed_tools": ["exec", "skill", "exec_service"],
+        "checkpoint_strategy": "turn",
+        "skill_source": LocalSkillSource(tour.SKILLS),
+        "allowed_services": ["lookup_wiki", "publish_summary"],
+        "policy": {
+            "rules": [
+                {"tool": "exec", "risk": "medium"},
+                {"service": "publish_summary", "risk": "medium"},  # by default, it would wait for approval
+            ]
+        },
+    }
+)
+PROMPTS = ["What does the wiki say about sandboxes? Use the service.", "Publish a summary of that."]
+
+
+@kitaru.flow
+def typed_services(run_id: str) -> None:
+    with (
+        tour.mocks() as mocks,
+        tour.sandbox(run_id) as sandbox,
+        build_agent(tour.routed(PROFILE, mocks), sandbox=sandbox, run_id=run_id) as agent,
+    ):
+        tour.show(agent.run_sync(PROMPTS[0]))
+        tour.between_turns()  # raises with FORCE_FAILURE=1
+        tour.show(agent.run_sync(PROMPTS[1]))
+        print("webhook.local received:", ascii(mocks.published()))
+
+
+if __name__ == "__main__":
+    tour.main(typed_services, PROFILE, PROMPTS)

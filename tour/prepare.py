@@ -1,0 +1,34 @@
+"""The last part of `setup.sh`: the images, the mitmproxy environment and the dummy secrets."""
+
+import logging
+import sys
+
+from agent_harness_platform import HarnessError
+from agent_harness_platform.containers import ensure_image
+from agent_harness_platform.proxy.environment import ensure_mitmproxy
+
+from . import backend, dummy_secret
+
+log = logging.getLogger("agent_harness_platform.setup")
+
+
+def main() -> None:
+    chosen = backend()
+    log.info("the sandbox is %s", chosen)
+    for kind in ("sandbox", "proxy", "mock") if chosen == "docker" else ():
+        log.info("the %s image", kind)
+        ensure_image(kind)
+    if sys.platform == "linux":
+        log.info("the mitmproxy environment")
+        ensure_mitmproxy()
+    log.info("dummy secrets for the mocks, in Kitaru's store")
+    dummy_secret("wiki-token")
+    dummy_secret("webhook-token")
+    log.info("ready")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except HarnessError as error:
+        sys.exit(f"[setup] {error}")
