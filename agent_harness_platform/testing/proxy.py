@@ -74,7 +74,7 @@ class ProxyConformance:
             server.shutdown()
 
     def test_the_current_secret_is_injected_and_masked(self, curl: Callable[[str], str], world: _World) -> None:
-        for world.token in ("dummy-token-one", "dummy-token-two"):  # noqa: B020
+        for world.token in ("dummy-token-one", "dummy-token-two"):
             output = curl("-H 'Authorization: mine' http://echo.test/a?query")
             assert output.startswith("echo Bearer ") and "dummy" not in output
             assert world.events[-2:] == [f"upstream Bearer {world.token}", "allowed /a 200"]

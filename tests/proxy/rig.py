@@ -97,6 +97,8 @@ def make_upstream(seen, files=None, release=None):
                 body = (files or {})[coding]
             elif coding == "members":
                 body, coding = zlib.compress(body[:20], wbits=31) + zlib.compress(body[20:], wbits=31), "gzip"
+            elif coding == "cut":
+                body, coding = zlib.compress(body, wbits=31)[:-12], "gzip"
             elif coding == "twice":
                 body, coding = zlib.compress(zlib.compress(body), wbits=31), "deflate, gzip"
             elif coding in (bits := {"gzip": 31, "deflate": 15, "bare": -15}):

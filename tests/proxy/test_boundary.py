@@ -306,6 +306,7 @@ def test_basic_auth_is_encoded_and_masked_both_ways(rig):
 def test_what_cannot_be_searched_is_not_delivered(rig):
     assert rig.run("curl -s 'https://a.test/pub/echo?coding=compress'").stdout == ""
     assert "cannot be searched" in rig.log.records[0].reason
+    assert rig.run("curl -s --compressed 'https://a.test/pub/echo?coding=cut'").exit_code != 0
     output = rig.out("curl -sS https://a.test/pub/garbage")
     assert "[REDACTED]" in output and "Tok3n" not in output + repr(rig.log.records)
 
@@ -412,7 +413,8 @@ print(httpx.post("https://a.test/pub/x", json={}).status_code)"""
 def test_node_fetch_and_https(rig):
     if rig.backend == "bubblewrap":
         need_program("/usr/bin/node")
-    script = """const get = (url) => new Promise((done) => require(url.split(":")[0]).get(url, (r) => done(r.resume().statusCode)));
+    script = """const get = (url) =>
+  new Promise((done) => require(url.split(":")[0]).get(url, (r) => done(r.resume().statusCode)));
 const server = require("http").createServer((_, response) => response.end()).listen(0, "127.0.0.1", async () => {
   for (const url of ["https://a.test/pub/x", "http://plain.test/", `http://127.0.0.1:${server.address().port}/`])
     console.log(String((await fetch(url)).status), String(await get(url)));

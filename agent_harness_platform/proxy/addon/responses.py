@@ -37,6 +37,8 @@ def mask_response(response: Any, masker: Masker, has_body: bool) -> None:
             pieces = decoder.decode(pieces)
         for piece in pieces:
             yield encoder.compress(stream.feed(piece))
+        if not chunk and not all(decoder.complete for decoder in decoders):
+            raise OSError("The compressed response was cut short.")  # A valid ending would hide that.
         yield encoder.flush(zlib.Z_SYNC_FLUSH) if chunk else encoder.compress(stream.feed(b"")) + encoder.flush()
 
     headers["Content-Encoding"] = "gzip"
@@ -49,9 +51,9 @@ def mask_response(response: Any, masker: Masker, has_body: bool) -> None:
 
 
 def _codings(header: str) -> list[str]:
-    # Some servers put a character set here. Clients ignore that, and so the body is not encoded.
+    # Some servers put a character set here, or how the object was once uploaded. Such a body is not encoded.
     names = [name.strip().lower() for name in header.split(",")]
-    return [name for name in names if name not in ("", "identity", "none", "binary", "utf-8", "utf8")]
+    return [name for name in names if name not in ("", "identity", "none", "binary", "utf-8", "utf8", "aws-chunked")]
 
 
 class _Decoder:
@@ -62,6 +64,10 @@ class _Decoder:
             raise OSError(f"The response is encoded as {coding[:40]!r}, which cannot be searched for secrets.")
         self._coding = coding
         self._state: Any = None
+
+    @property
+    def complete(self) -> bool:
+        return self._state is None or bool(self._state.is_finished() if self._coding == "br" else self._state.eof)
 
     def decode(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
