@@ -91,6 +91,12 @@ def build_parser() -> argparse.ArgumentParser:
     skills.add_argument("--strict", action="store_true", help="exit 1 unless all follow the Agent Skills format")
 
     serve = command("serve", "..console.command:serve", "serve the web console and the REST API")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument("--port", type=int, default=8765, help="0 picks a free one (default: 8765)")
+    serve.add_argument("--allow-host", action="append", default=[], metavar="NAME", help="also answer to this name")
+    serve.add_argument("--profile", action="append", default=[], metavar="FILE", help="let POST /runs start this one")
+    serve.add_argument("--detach", action="store_true", help="queue new runs for `ahp worker`")
+    serve.add_argument("--max-runs", type=positive, default=8, metavar="N", help="runs to drive at once (default: 8)")
     worker = command("worker", ".worker:worker", "serve the queue of detached runs")
     worker.add_argument("--concurrency", type=positive, default=4, metavar="N", help="runs at a time (default: 4)")
     worker.add_argument("--pool", type=int, default=2, metavar="N", help="sandboxes to keep started (default: 2)")
@@ -101,5 +107,5 @@ def build_parser() -> argparse.ArgumentParser:
         help="after SIGTERM, how long runs may go on before they are queued again (default: 20s)",
     )
     evaluate = command("eval", "..evals.command:evaluate", "run a suite of cases, and report pass rates", "suite")
-    _ = serve, worker, evaluate
+    _ = worker, evaluate
     return parser
