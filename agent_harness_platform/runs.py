@@ -151,7 +151,8 @@ def cancel(run_id: str, *, by: str) -> None:
     """End a run for good. Whichever process drives it can write nothing more, and stops its sandbox."""
     if (run := records.get_run(run_id)).status == "completed":
         raise ConflictError(f"Run {run_id} has already completed.")
-    revoke(run, by)
+    if run.status != "cancelled":  # a repeat only tidies up, and keeps the record of who cancelled
+        revoke(run, by)
     requests.withdraw(run_id, "the run was cancelled")
     if not run.driven and (runtime := _tidy_runtime(run)):
         runtime.abandon()
