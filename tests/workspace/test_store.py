@@ -48,7 +48,10 @@ def s3(tmp_path_factory):
             client, deadline = boto3.Session().client("s3"), time.monotonic() + 120
             while True:
                 try:
-                    client.create_bucket(Bucket="runs")
+                    if not client.list_buckets()["Buckets"]:
+                        client.create_bucket(Bucket="runs")
+                    for key in ("first", "second"):  # The second write waits until the server is 15 s old.
+                        client.put_object(Bucket="runs", Key=key, Body=b"ready")
                     break
                 except (BotoCoreError, ClientError):
                     assert server.poll() is None and time.monotonic() < deadline, (directory / "log").read_text()
