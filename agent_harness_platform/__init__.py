@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .sandbox.host import HostShell as HostShell
     from .secrets import SecretSource as SecretSource
     from .services import ALL_SERVICES as ALL_SERVICES
+    from .services import OutcomeUnknown as OutcomeUnknown
     from .services import Service as Service
     from .services import ServiceContext as ServiceContext
     from .skills.sources import GitRepoSkillSource as GitRepoSkillSource
@@ -50,7 +51,7 @@ _NAMES = {
     "sandbox.docker": "DockerSandbox",
     "sandbox.host": "HostShell",
     "secrets": "SecretSource",
-    "services": "ALL_SERVICES Service ServiceContext",
+    "services": "ALL_SERVICES OutcomeUnknown Service ServiceContext",
     "skills.sources": "GitRepoSkillSource InlineMarkdownSkillSource LocalSkillSource SkillSource",
     "tools": "build_tools",
 }

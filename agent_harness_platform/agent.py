@@ -127,7 +127,7 @@ class Agent(Generic[T]):
         if not conversation.finished:
             if not replayed:  # a missing key or secret shows now, and the sandbox starts while the runtime does
                 tools = session.live().tools
-                if not conversation.calls:
+                if not conversation.calls and not session.upcoming():  # only now is the last snapshot known
                     tools.warm(conversation)
             runtime = session.runtime()
             runtime.execute(lambda: self._drive(runtime, turn))

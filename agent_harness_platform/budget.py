@@ -15,9 +15,9 @@ UNPRICED_TOKENS = 1_000_000
 
 
 class Meter:
-    def __init__(self, profile: Profile, conversation: Conversation, unpriced: list[str]) -> None:
+    def __init__(self, profile: Profile, conversation: Conversation, resumed_at: int, unpriced: list[str]) -> None:
         self._profile, self._budget, self._conversation = profile, profile.budget, conversation
-        self._max_tokens, self._resumed_at, self._warned = profile.budget.max_tokens, conversation.number, False
+        self._max_tokens, self._resumed_at, self._warned = profile.budget.max_tokens, resumed_at, False
         capped = self._budget.max_cost_usd is not None
         chosen = capped and "max_cost_usd" in self._budget.model_fields_set
         if unpriced and (chosen or profile.limits.max_cost_usd_per_day is not None):

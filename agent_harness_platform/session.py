@@ -29,7 +29,9 @@ log = logging.getLogger("agent_harness_platform.run")
 class Live:
     """The models and tools of a run that has new work to do. They outlast a turn, and end with their owner."""
 
-    def __init__(self, profile: Profile, sandbox: Sandbox | None, lease: Lease, conversation: Conversation) -> None:
+    def __init__(
+        self, profile: Profile, sandbox: Sandbox | None, lease: Lease, conversation: Conversation, steps: int
+    ) -> None:
         self.secrets = secrets_for(profile)
         self.models, self.tools = Models(profile, self.secrets), Toolbox(profile, sandbox, lease, self.secrets)
         resources = contextlib.ExitStack()
@@ -37,7 +39,7 @@ class Live:
         resources.callback(self.tools.close)
         self.close = weakref.finalize(self, resources.close)
         try:
-            self.meter = Meter(profile, conversation, self.models.open())
+            self.meter = Meter(profile, conversation, steps, self.models.open())
             self.tools.open()
         except BaseException:
             self.close()
@@ -89,7 +91,7 @@ class Session:
 
     def live(self) -> Live:
         if self._live is None:
-            self._live = Live(self.profile, self._sandbox, self.lease, self.conversation)
+            self._live = Live(self.profile, self._sandbox, self.lease, self.conversation, len(self.history))
         self.set_status("running")
         return self._live
 

@@ -1,11 +1,15 @@
 """Drive the product as its users do: the `ahp` command, profile files and scripted models."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import yaml
 
@@ -65,3 +69,26 @@ def until(condition, seconds=120):
         assert time.monotonic() < give_up, "waited in vain"
         time.sleep(0.03)
     return value
+
+
+@contextlib.contextmanager
+def receiver():
+    """A loopback server that accepts anything. Yields its URL and the list of what it was sent."""
+    posts = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            posts.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", posts
+        finally:
+            server.shutdown()

@@ -75,8 +75,9 @@ class Worker:
         log.info("draining: %d runs have %g s to finish. A second signal stops at once.", len(self._tickets), seconds)
         hand_over = time.monotonic() + seconds
         while self._busy():
-            if time.monotonic() >= hand_over:
+            if time.monotonic() >= hand_over and not handing_over.is_set():
                 handing_over.set()
+                log.info("handing over: each run goes back to the queue when its current step ends")
             time.sleep(0.05)
         self._pool.close()
         time.sleep(0.3)  # for DBOS to close the last tickets; the sweep voids any that it misses
@@ -141,7 +142,8 @@ class Worker:
 def _check_modules(run: Run, profile: Profile) -> None:
     """Runs share this interpreter, so one profile's `services:X` must not turn out to be another's."""
     own = [str(path) for path in profile.python_path]
-    for name in set(re.findall(r'"(\w+)[\w.]*:\w+"', json.dumps(run.profile))):
+    named = re.findall(r'"([\w.]+):\w+"', json.dumps(run.profile)) + profile.services.modules
+    for name in {module.partition(".")[0] for module in named}:
         if mine := importlib.machinery.PathFinder.find_spec(name, own):
             with _importing:
                 taken = getattr(sys.modules.get(name), "__spec__", None)

@@ -1,0 +1,237 @@
+"""Waits and decisions. Each resume makes a new agent, as a new process would."""
+
+import hmac
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agent_harness_platform import RunPaused, build_agent, runs
+from agent_harness_platform.errors import ConflictError, UsageError
+from agent_harness_platform.ledger import audit, records, requests
+from tests.harness import outcomes, receiver, scripted, sh, until
+from tests.support import need_bubblewrap
+
+GATED = {"rules": [{"command": "pay*", "risk": "high"}, {"command": "rm*", "risk": "block"}]}
+PAY = {"backend": "bubblewrap", "setup": ['pay() { echo "$1 in $PWD" >> /workspace/paid; }']}
+
+
+@pytest.fixture(autouse=True)
+def _bubblewrap():
+    need_bubblewrap()
+
+
+def start(directory, steps, policy=GATED, **fields):
+    runs.create(scripted(directory, steps, policy=policy, **{"sandbox": PAY} | fields), "go", run_id="r")
+    return pause()
+
+
+def pause():
+    with pytest.raises(RunPaused):
+        runs.resume("r")
+    assert records.get_run("r").status == "waiting"
+    return requests.pending("r")
+
+
+def decide(request, state="approved", text="", **who):
+    return requests.decide(request.id, state, text, **{"by": "ada", "channel": "cli"} | who)
+
+
+@pytest.mark.parametrize("strategy", ["calls", "turn"])
+def test_the_stored_call_runs_where_it_was_approved(strategy, tmp_path, home):
+    [request] = start(tmp_path, [sh("mkdir repo; cd repo"), sh("pay 5"), "ok"], checkpoint_strategy=strategy)
+    assert (request.args, request.cwd) == ({"command": "pay 5"}, "/workspace/repo")
+    assert pause() == [request]  # resuming without a decision asks nothing new
+    (tmp_path / "model.yaml").write_text((tmp_path / "model.yaml").read_text().replace("pay 5", "pay 500"))
+    decide(request, text="looks fine")
+    assert runs.resume("r").output == "ok"
+    assert (home / "workspace_r/paid").read_text() == "5 in /workspace/repo\n"
+    [record] = audit.records("r", kind="decision")
+    assert record.data == {
+        "request": request.id,
+        "state": "approved",
+        "text": "looks fine",
+        "decided_by": "ada",
+        "channel": "cli",
+    }
+    assert audit.verify("r") is None
+
+
+def test_two_gated_calls_answered_in_reverse(tmp_path, home):
+    first, second = start(tmp_path, [{"calls": [sh("pay 1"), sh("pay 2")]}, "<<result>>"])
+    decide(second)
+    assert pause() == [first]
+    decide(first, "denied", "too little")
+    assert "Denied by ada: too little" in runs.resume("r").output
+    assert (home / "workspace_r/paid").read_text() == "2 in /workspace\n"
+
+
+def test_an_approval_does_not_follow_the_call_to_another_directory(tmp_path, home):
+    first, second = start(tmp_path, [{"calls": [sh("pay 1; cd /tmp"), sh("pay 2")]}, "ok"])
+    decide(first)
+    decide(second)
+    [again] = pause()
+    assert (again.args, again.cwd) == (second.args, "/tmp")
+    assert (home / "workspace_r/paid").read_text() == "1 in /workspace\n"
+
+
+def test_a_command_whose_variables_are_gone_is_handed_back(tmp_path, home):
+    [request] = start(tmp_path, [sh("export TO=bo"), sh("pay $TO"), "ok"])
+    decide(request)
+    [again] = pause()  # the scripted model sends it again, and that needs its own approval
+    assert again.id != request.id
+    assert "was not run" in outcomes("r")[1]["note"]
+    assert not (home / "workspace_r/paid").exists()
+
+
+def test_a_blocked_command_never_runs(tmp_path, home):
+    profile = scripted(tmp_path, [sh("touch a; rm -f b"), "<<result>>"], policy=GATED | {"trust": "autonomous"})
+    with build_agent(profile, run_id="r") as agent:
+        assert "Blocked by policy" in agent.run_sync("go").output
+    assert not (home / "workspace_r/a").exists()
+
+
+def test_host_commands_wait_by_default(tmp_path):
+    [request] = start(tmp_path, [sh("true"), "ok"], policy={}, sandbox={"backend": "host"})
+    assert request.cwd.endswith("workspace_r")
+
+
+def test_a_live_wait_ends_when_the_ledger_has_a_decision(tmp_path, home):
+    agent = build_agent(scripted(tmp_path, [sh("export A=7"), sh("pay $A"), "ok"], policy=GATED, sandbox=PAY))
+    agent.wait_for_people = True
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(agent.run_sync, "go")
+        decide(until(requests.pending)[0])
+        assert result.result().output == "ok"
+    agent.close()
+    assert (home / f"workspace_{agent.run_id}/paid").read_text() == "7 in /workspace\n"
+
+
+def test_of_two_decisions_at_once_one_wins(tmp_path):
+    [request] = start(tmp_path, [sh("pay 1"), "ok"])
+    barrier = threading.Barrier(8)
+
+    def attempt(number):
+        barrier.wait()
+        try:
+            return decide(request, ["approved", "denied"][number % 2], by=f"p{number}").decided_by
+        except ConflictError:
+            return None
+
+    with ThreadPoolExecutor(8) as pool:
+        winners = list(filter(None, pool.map(attempt, range(8))))
+    assert winners == [requests.find_request(request.id).decided_by]
+    assert len(audit.records("r", kind="decision")) == 1
+    assert audit.verify("r") is None
+
+
+def test_named_approvers_must_prove_who_they_are(tmp_path):
+    [request] = start(tmp_path, [sh("pay 1"), "ok"], GATED | {"approvers": "ada"})
+    for who in ({"by": "ada"}, {"by": "bo", "proven": True}):
+        with pytest.raises(UsageError, match="Only ada"):
+            decide(request, **who)
+    assert len(audit.records("r", kind="decision_refused")) == 2
+    assert decide(request, proven=True).state == "approved"
+
+
+def test_a_question_takes_an_answer_not_an_approval(tmp_path):
+    ask = {"tool": "ask_question", "args": {"question": "Who?"}}
+    [request] = start(tmp_path, [ask, "<<result>>"], allowed_tools=["ask_question"])
+    with pytest.raises(UsageError, match="answer it"):
+        decide(request)
+    decide(request, "answered", "Bo \x00 \ud800")
+    assert runs.resume("r").output == "Bo \x00 ?"
+
+
+@pytest.mark.parametrize(("on_deadline", "paid"), [({}, False), ({"on_deadline": "approve"}, True)])
+def test_a_deadline_decides_with_no_process_there(on_deadline, paid, tmp_path, home, monkeypatch):
+    [request] = start(
+        tmp_path, [sh("pay 1"), "ok"], GATED | {"trust": "semi_autonomous", "deadline": "1h"} | on_deadline
+    )
+    assert request.deadline == pytest.approx(request.created_at + 3600, abs=1)
+    with monkeypatch.context() as later:
+        later.setattr("time.time", lambda: request.deadline + 1)
+        with pytest.raises(ConflictError):
+            decide(request)
+    assert runs.resume("r").output == "ok"
+    assert (home / "workspace_r/paid").exists() == paid
+    assert requests.find_request(request.id).channel == "deadline"
+
+
+def test_an_autonomous_run_reports_afterwards(tmp_path, home):
+    with receiver() as (url, posts):
+        policy = GATED | {"trust": "autonomous", "webhook": {"url": url, "format": "slack"}}
+        with build_agent(scripted(tmp_path, [sh("pay '<!channel>'"), "ok"], policy=policy, sandbox=PAY)) as agent:
+            agent.run_sync("go")
+    [message] = [json.loads(post.body) for post in posts]
+    assert "<!channel>" not in message["text"]
+    assert message["blocks"][0]["text"]["type"] == "plain_text"
+    assert "step 3 (high): $ pay '<!channel>'" in message["blocks"][0]["text"]["text"]
+
+
+def test_a_wait_is_announced_once_by_a_signed_webhook(tmp_path, monkeypatch):
+    monkeypatch.setenv("AHP_SECRET_HOOK_VALUE", "dummy-signing-secret")
+    with receiver() as (url, posts):
+        [request] = start(
+            tmp_path, [sh("pay 1"), "ok"], GATED | {"webhook": {"url": url, "secret": "{{ hook.value }}"}}
+        )
+        pause()
+    [post] = posts
+    signed = post.headers["X-AHP-Timestamp"].encode() + b"." + post.body
+    assert post.headers["X-AHP-Signature"] == "sha256=" + hmac.digest(b"dummy-signing-secret", signed, "sha256").hex()
+    message = json.loads(post.body)
+    assert (message["request"]["id"], message["url"]) == (request.id, "http://127.0.0.1:8765/runs/r")
+
+
+class TestHighRiskProxyRules:
+    PUSH = "echo tried >> log; curl -sS --fail-with-body -d x http://git.test/push"
+
+    @pytest.fixture
+    def upstream(self):
+        with receiver() as (url, posts):
+            common = {"hosts": ["git.test"], "methods": ["POST"], "connect_to": url[7:], "allow_http": True}
+            rules = [common | {"name": "push", "paths": ["/push"], "risk": "high"}]
+            yield {"sandbox_proxy_rules": [*rules, common | {"name": "notes", "paths": ["/note"]}]}, posts
+
+    def test_a_script_cannot_slip_past(self, backend, upstream, tmp_path, home):
+        fields, posts = upstream
+        steps = [sh(f"echo '{self.PUSH}' > push.sh"), sh("sh push.sh", expect="exit code: 0"), sh("sh push.sh"), "ok"]
+        [request] = start(tmp_path, steps, {}, **fields, sandbox={"backend": backend})
+        assert request.args == {"command": "sh push.sh"}
+        assert [(r["method"], r["host"], r["path"]) for r in request.held] == [("POST", "git.test", "/push")]
+        assert not posts
+        decide(request)
+        [second] = pause()  # the approval was for one command
+        decide(second, "denied")
+        runs.resume("r")
+        assert len(posts) == 1
+        assert (home / "workspace_r/log").read_text() == "tried\n"
+        assert [record.step for record in audit.records("r", kind="request_sent")] == [request.step]
+
+    def test_a_command_that_already_sent_something_is_not_run_again(self, upstream, tmp_path):
+        fields, posts = upstream
+        profile = scripted(tmp_path, [sh(f"curl -d x http://git.test/note; {self.PUSH}"), "<<result>>"], **fields)
+        with build_agent(profile) as agent:
+            assert "in a command of its own" in agent.run_sync("go").output
+        assert [post.path for post in posts] == ["/note"]
+
+    def test_an_earlier_job_cannot_ride_on_an_approval(self, upstream, tmp_path):
+        fields, posts = upstream
+        lurk = sh(f"(until [ -e go ]; do sleep 0.02; done; {self.PUSH}) >/dev/null 2>&1 &")
+        profile = scripted(tmp_path, [lurk, sh("pay 1; touch go; sleep 1"), "ok"], policy=GATED, sandbox=PAY, **fields)
+        agent = build_agent(profile)
+        agent.wait_for_people = True
+        with ThreadPoolExecutor(1) as pool:
+            result = pool.submit(agent.run_sync, "go")
+            decide(until(requests.pending)[0])
+            assert result.result().output == "ok"
+        agent.close()
+        assert not posts
+
+    def test_read_only_refuses_mutating_requests(self, upstream, tmp_path):
+        fields, posts = upstream
+        steps = [sh("curl -d x http://git.test/note"), "<<result>>"]
+        with build_agent(scripted(tmp_path, steps, policy={"trust": "read_only"}, **fields)) as agent:
+            assert "read_only" in agent.run_sync("go").output
+        assert not posts

@@ -1,0 +1,123 @@
+import pytest
+
+from agent_harness_platform import ALL_SERVICES, HostShell, Profile, build_tools
+from agent_harness_platform.errors import UsageError
+from agent_harness_platform.policy import assess
+from agent_harness_platform.profile import Policy
+from agent_harness_platform.tighten import tighter_fields
+
+PUSH = {"tool": "exec", "command": "git push*", "risk": "high"}
+
+
+def action(tool, args, isolated=True, **policy):
+    return assess(Policy(**policy), tool, args, isolated=isolated, services=ALL_SERVICES).action
+
+
+@pytest.mark.parametrize(
+    ("trust", "expected"),
+    [
+        ("supervised", ["notify", "wait", "run", "wait", "run", "wait", "wait"]),
+        ("semi_autonomous", ["notify", "wait", "run", "wait", "run", "wait", "wait"]),
+        ("autonomous", ["notify", "notify", "run", "notify", "run", "notify", "wait"]),
+        ("read_only", ["notify", "block", "run", "block", "block", "wait", "wait"]),
+    ],
+)
+def test_defaults_in_each_trust_mode(trust, expected):
+    assert [
+        action("exec", {"command": "ls"}, trust=trust),
+        action("exec", {"command": "ls"}, isolated=False, trust=trust),
+        action("exec_service", {"service_name": "lookup_wiki"}, trust=trust),
+        action("exec_service", {"service_name": "publish_summary"}, trust=trust),
+        action("memory", {"action": "write"}, trust=trust),
+        action("something_new", {}, trust=trust),
+        action("ask_question", {"question": "?"}, trust=trust),
+    ] == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git push", "wait"),
+        ("make && git  push origin", "wait"),
+        ("echo $(git push) | cat", "wait"),
+        ("sh -c 'env A=1 /usr/bin/git push'", "wait"),
+        ('git push\necho "open', "wait"),
+        ("echo git push", "notify"),
+        ("git status", "notify"),
+    ],
+)
+def test_each_command_of_a_script_is_judged(command, expected):
+    assert action("exec", {"command": command}, rules=[PUSH]) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [("ls -l", "run"), ("ls; rm x", "wait"), ("ls > x", "wait"), ("PATH=. ls", "wait"), ("ls $(rm x)", "wait")],
+)
+def test_a_lowering_rule_covers_nothing_else(command, expected):
+    rules = [{"tool": "exec", "risk": "high"}, {"command": "ls*", "risk": "low"}]
+    assert action("exec", {"command": command}, rules=rules) == expected
+
+
+def test_the_strictest_matching_rule_wins_in_any_order():
+    rules = [{"command": "git *", "risk": "low"}, {"command": "git push*", "risk": "block"}]
+    for ordered in (rules, rules[::-1]):
+        assert action("exec", {"command": "git push"}, rules=ordered, trust="autonomous") == "block"
+
+
+def profile(**fields):
+    return Profile(name="t", model="test", **fields)
+
+
+def test_what_is_not_allowed_or_is_blocked_is_never_offered():
+    def offered(**fields):
+        return {tool.name: tool for tool in build_tools(profile(**fields), sandbox=HostShell())}
+
+    assert list(offered()) == ["exec"]
+    assert list(offered(allowed_tools=["memory", "exec"], policy={"rules": [{"tool": "exec", "risk": "block"}]})) == [
+        "memory"
+    ]
+    both = {"allowed_services": ["lookup_wiki", "publish_summary"]}
+    assert "publish_summary" in offered(**both)["exec_service"].description
+    for policy in ({"rules": [{"service": "publish*", "risk": "block"}]}, {"trust": "read_only"}):
+        tool = offered(**both, policy=policy)["exec_service"]
+        assert "lookup_wiki" in tool.description and "publish_summary" not in str(vars(tool))
+
+
+WIKI = {"name": "wiki", "hosts": ["wiki.test"], "methods": ["GET", "POST"], "paths": ["/a/*"]}
+ADMIN = {"name": "admin", "hosts": ["wiki.test"], "paths": ["/a/admin*"], "risk": "block"}
+BASE = {"sandbox_proxy_rules": [WIKI, ADMIN], "policy": {"rules": [PUSH], "approvers": ["ada", "bo"]}}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"allowed_tools": ["exec", "memory"]},
+        {"allowed_services": ["lookup_wiki"]},
+        {"sandbox_proxy_rules": [WIKI]},
+        {"sandbox_proxy_rules": [WIKI | {"paths": ["/*"]}, ADMIN]},
+        {"sandbox_proxy_rules": [WIKI | {"hosts": ["wiki.test", "b.test"]}, ADMIN]},
+        {"policy": BASE["policy"] | {"rules": []}},
+        {"policy": BASE["policy"] | {"rules": [PUSH, {"tool": "exec", "risk": "low"}]}},
+        {"policy": BASE["policy"] | {"trust": "autonomous"}},
+        {"policy": BASE["policy"] | {"approvers": []}},
+    ],
+)
+def test_a_looser_profile_is_refused(change):
+    with pytest.raises(UsageError, match=f"loosens.*{next(iter(change))}"):
+        tighter_fields(profile(**BASE), profile(**BASE | change))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"allowed_tools": []},
+        {"sandbox_proxy_rules": []},
+        {"sandbox_proxy_rules": [WIKI | {"methods": ["GET"], "paths": ["/a/b/*"]}, ADMIN]},
+        {"policy": {"rules": [PUSH | {"risk": "block"}], "approvers": ["ada"], "trust": "read_only"}},
+    ],
+)
+def test_a_tighter_profile_is_taken_over(change):
+    old, new = profile(**BASE), profile(**BASE | change)
+    [field] = change
+    assert getattr(old.overridden(tighter_fields(old, new)), field) == getattr(new, field)
