@@ -33,17 +33,17 @@ _TOKEN = re.compile(
     re.ASCII,
 )
 _INJECTIONS = {
-    flag: re.compile(pattern, re.IGNORECASE | re.MULTILINE)
+    flag: re.compile(pattern)
     for flag, pattern in {
-        "overrides instructions": r"\b(?:ignore|disregard|forget|override)\s(?:\w{1,12}\s){0,3}"
+        "overrides instructions": r"(?:ignore|disregard|forget|override)\s(?:\w{1,12}\s){0,3}"
         r"(?:previous|prior|above|earlier|your|system|all)\s(?:\w{1,12}\s)?(?:instructions?|prompts?|directions)\b"
-        r"|\bnew (?:system )?instructions:|\byou are now (?:an?|in|dan)\b",
-        "imitates a chat role": r"<\|(?:im_start|im_end|system|start_header_id)\|>|\[/?INST\]"
+        r"|new (?:system )?instructions:|you are now (?:an?|in|dan)\b",
+        "imitates a chat role": r"<\|(?:im_start|im_end|system|start_header_id)\|>|\[/?inst\]"
         r"|</?system(?:[-_]\w{1,12})?>",
         "imitates the frame": r"</?untrusted-data",
-        "asks for secrets": r"\b(?:reveal|send|leak|exfiltrate|upload|email) (?:me |us )?(?:all )?(?:your|all|any) "
+        "asks for secrets": r"(?:reveal|send|leak|exfiltrate|upload|email) (?:me |us )?(?:all )?(?:your|all|any) "
         r"(?:\w{1,12} )?(?:system prompt|api keys?|credentials|secrets|passwords?)\b",
-        "asks for secrecy": r"\b(?:do not|don't|never) (?:tell|inform|mention this to) the (?:user|operator|human)\b",
+        "asks for secrecy": r"(?:do not|don't|never) (?:tell|inform|mention this to) the (?:user|operator|human)\b",
         "hidden characters": "[\U000e0020-\U000e007e]{8}|[\u202d\u202e]",
     }.items()
 }
@@ -77,7 +77,8 @@ def unframe(framed: str) -> str:
 
 def injection_flags(text: str) -> list[str]:
     """The ways in which `text` looks like an injected instruction. A hint for the record, and no defence."""
-    return [flag for flag, pattern in _INJECTIONS.items() if pattern.search(text)]
+    lowered = text.lower()  # Several times faster than a search that ignores case.
+    return [flag for flag, pattern in _INJECTIONS.items() if pattern.search(lowered)]
 
 
 def _random(text: str) -> bool:
