@@ -1,0 +1,38 @@
+"""The application: pages and API behind one guard, and errors in the form that the caller asked for."""
+
+from collections.abc import Iterable
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from ..errors import ConflictError, HarnessError, UsageError
+from ..ledger.requests import NotAnApprover
+from . import api, pages
+from .actions import Actions
+from .guard import Guard
+from .render import refusal
+from .sessions import Sessions
+
+
+def create_app(actions: Actions, public_names: Iterable[str] = (), bound_to: str = "localhost") -> ASGIApp:
+    """`public_names` are the host names under which a reverse proxy serves the console."""
+    about = "Send an operator's token as `Authorization: Bearer`. A viewer may only read."
+    app = FastAPI(title="Agent Harness Platform", description=about, version="1", docs_url=None, redoc_url=None)
+    app.state.actions, app.state.sessions = actions, Sessions()
+    for router in (pages.router, pages.forms, api.router, api.public):
+        app.include_router(router)
+    for kind in (HarnessError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    return Guard(app, app.state.sessions, set(public_names), bound_to)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(request, error.status_code, error.detail)
+    if isinstance(error, RequestValidationError):
+        problems = [f"{'.'.join(map(str, problem['loc']))[:100]}: {problem['msg']}" for problem in error.errors()[:5]]
+        return refusal(request, 422, f"{'; '.join(problems)}. Bodies are JSON; /openapi.json describes each route.")
+    statuses = ((NotAnApprover, 403), (UsageError, 400), (ConflictError, 409))
+    return refusal(request, next((status for kind, status in statuses if isinstance(error, kind)), 503), str(error))

@@ -1,0 +1,153 @@
+"""The pages, and the forms on them. They work without JavaScript, which only keeps them current."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.routing import Match
+from starlette.types import Scope
+
+from ..ledger import audit, records, requests
+from ..ledger.operators import authenticate
+from . import queries, timeline
+from .actions import can_resume
+from .api import Act, Before, By, Search, StepNumber, step_detail
+from .render import STATIC, page, wants_page
+from .sessions import LIFETIME, cookie_name
+
+PAGE_RUNS, PAGE_REQUESTS = 50, 25
+Field = Annotated[str, Form()]
+
+
+class _PageRoute(APIRoute):
+    """Shares its path with an API route, and leaves it every request that does not ask for HTML."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        return super().matches(scope) if wants_page(Request(scope)) else (Match.NONE, {})
+
+
+router = APIRouter(route_class=_PageRoute, include_in_schema=False)
+forms = APIRouter(include_in_schema=False)
+
+
+@forms.get("/")
+@router.get("/approvals")
+def inbox(request: Request, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
+    pending = requests.pending()
+    offset = offset if offset < len(pending) else 0
+    shown = [(r, run) for r in pending[offset : offset + PAGE_REQUESTS] if (run := records.find_run(r.run_id))]
+    more = offset + PAGE_REQUESTS if offset + PAGE_REQUESTS < len(pending) else None
+    return page(request, "inbox", waiting=len(pending), shown=shown, more=more)
+
+
+@router.get("/runs")
+def run_list(request: Request, act: Act, status: str = "", q: Search = "", before: Before = None) -> Response:
+    found, filters = act.runs(status or None, q.strip(), before, PAGE_RUNS + 1), {"status": status, "q": q}
+    older = urlencode(filters | {"before": found[PAGE_RUNS - 1].created_at}) if len(found) > PAGE_RUNS else None
+    values = {"runs": found[:PAGE_RUNS], "statuses": records.STATUSES, "older": older, "paged": before is not None}
+    return page(request, "runs", 200, waiting=queries.pending_count(), **values, **filters)
+
+
+@router.get("/runs/{run_id}")
+def run_page(
+    request: Request, act: Act, run_id: str, before: Annotated[int | None, Query(ge=2, le=10**9)] = None
+) -> Response:
+    run, waiting = act.run(run_id), queries.pending_count()
+    failure, known = act.launcher.failure(run), request.headers.get("x-version")
+    version = audit.digest(run.nonce, run.audit_count, run.status, run.driven, waiting, failure)[:16]
+    if known == version:
+        return Response(status_code=204)
+    asked, last = requests.requests_of(run.id), queries.last_step(run.id)
+    end = min(before or last + 1, last + 1)
+    steps = queries.steps(run.id, before=end, limit=timeline.PAGE_STEPS)
+    steps += timeline.not_begun(asked, last) if end > last else []
+    # Verifying reads the whole run and holds its writer off, so a page that follows a live run does it at the end.
+    verified = known is None or run.status != "running"
+    return page(
+        request,
+        "run",
+        run=run,
+        version=version,
+        last=last,
+        waiting=waiting,
+        failure=failure,
+        resumable=can_resume(run),
+        pending=[r for r in asked if r.state == "pending"],
+        entries=timeline.entries(run, steps, asked, timeline.ON_RUN_PAGE),
+        limits=timeline.ON_RUN_PAGE,
+        later=end + timeline.PAGE_STEPS if end <= last else None,
+        verified=verified,
+        problem=audit.verify(run.id) if verified else None,
+    )
+
+
+@router.get("/runs/{run_id}/steps/{number}")
+def step_page(request: Request, act: Act, run_id: str, number: StepNumber) -> Response:
+    entry, run = step_detail(act, run_id, number), act.run(run_id)
+    return page(request, "step", run=run, entry=entry, limits=timeline.ON_STEP_PAGE, waiting=queries.pending_count())
+
+
+@forms.get("/static/{name}")
+async def static(name: str) -> Response:
+    if name not in STATIC:
+        raise HTTPException(404, "There is no such file.")
+    return Response(STATIC[name], media_type="text/css" if name.endswith(".css") else "text/javascript")
+
+
+@forms.post("/forms/approvals/{request_id}")
+def decide(
+    act: Act,
+    by: By,
+    request_id: str,
+    state: Annotated[Literal["approved", "denied", "answered"], Form()],
+    text: Field = "",
+) -> Response:
+    decided = act.decide(request_id, state, text.replace("\r\n", "\n"), by=by, channel="console")
+    return _go(f"/runs/{decided.run_id}")
+
+
+@forms.post("/forms/runs/{run_id}/cancel")
+def cancel(act: Act, by: By, run_id: str) -> Response:
+    return _go(f"/runs/{act.cancel(run_id, by=by).id}")
+
+
+@forms.post("/forms/runs/{run_id}/resume")
+def resume(act: Act, by: By, run_id: str) -> Response:
+    return _go(f"/runs/{act.resume(run_id, by=by, channel='console').id}")
+
+
+@forms.get("/login")
+def login_page(request: Request, token: str = "", next: str = "/") -> Response:
+    """A link with a token logs in, unless another site sent the browser to it."""
+    if token and request.headers.get("sec-fetch-site", "none") in ("none", "same-origin"):
+        return login(request, token, next)
+    return page(request, "login", next=next, problem=None)
+
+
+@forms.post("/login")
+def login(request: Request, token: Field = "", next: Field = "/") -> Response:
+    if not authenticate(token := token.strip()):
+        return page(request, "login", 401, next=next, problem="That token is not valid, or it was revoked.")
+    response = _go(next if re.fullmatch(r"/(?:runs(?:/[\w.-]+)*|approvals)", next, re.ASCII) else "/")
+    session = request.app.state.sessions.begin(token)
+    secure = request.scope["scheme"] == "https" or request.headers.get("origin", "").startswith("https:")
+    # Lax, so that a link in a chat message opens logged in. No GET changes a run.
+    response.set_cookie(cookie_name(request), session.id, LIFETIME, httponly=True, samesite="lax", secure=secure)
+    return response
+
+
+@forms.post("/logout")
+def logout(request: Request) -> Response:
+    if request.state.session:
+        request.app.state.sessions.end(request.state.session)
+    response = _go("/login")
+    response.delete_cookie(cookie_name(request))
+    return response
+
+
+def _go(path: str) -> Response:
+    return RedirectResponse(path, 303)

@@ -1,0 +1,78 @@
+"""A stretch of a run's steps, each with what belongs to it, cut to a size that a page can hold."""
+
+import functools
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import HarnessError
+from ..ledger.records import Run, Step
+from ..ledger.requests import Request
+from ..workspace import Snapshots
+from . import queries
+
+PAGE_STEPS = 60
+_DIFF_SECONDS = 2
+"""Diffs that are not ready by then become links, so that the page still comes."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    text: int
+    network: int
+
+
+ON_RUN_PAGE, ON_STEP_PAGE = Limits(text=8_000, network=20), Limits(text=500_000, network=2_000)
+
+
+@dataclass(frozen=True)
+class Entry:
+    step: Step
+    approvals: list[Request]
+    network: list[dict[str, Any]]
+    diff: str | None
+    """None if the step changed no file, or if there was no time to find out how."""
+
+    @property
+    def text(self) -> str:
+        """What was said or printed, less the facts that the page shows by themselves."""
+        outcome = self.step.outcome
+        if self.step.kind == "prompt":
+            return str(self.step.intent["text"])
+        if self.step.kind == "model":
+            parts = outcome.get("message", {}).get("parts", [])
+            return "\n\n".join(part["content"] for part in parts if part.get("part_kind") == "text").strip()
+        result = str(outcome.get("result", ""))
+        if "exit_code" in outcome:
+            head = f"exit code: {outcome['exit_code']}\ncwd: {outcome.get('shell', {}).get('cwd')}"
+            result = result.removeprefix(head).removeprefix("\n").removeprefix("stdout:\n")
+        return result.rstrip("\n")
+
+
+def entries(run: Run, steps: list[Step], asked: list[Request], limits: Limits) -> list[Entry]:
+    if not steps:
+        return []
+    network = queries.network(run.id, steps[0].number, steps[-1].number, limits.network)
+    before, give_up, found = queries.snapshot_before(run, steps[0].number), time.monotonic() + _DIFF_SECONDS, []
+    for step in steps:
+        after, diff = step.outcome.get("snapshot", before), None
+        if before and after != before and (len(steps) == 1 or time.monotonic() < give_up):
+            try:
+                diff = _diff(run.id, before, after, limits.text)
+            except HarnessError as error:
+                diff = f"[The diff cannot be read. {error}]"
+        found.append(Entry(step, [r for r in asked if r.step == step.number], network.get(step.number, []), diff))
+        before = after
+    return found
+
+
+def not_begun(asked: list[Request], last: int) -> list[Step]:
+    """The calls after step `last` that a person was asked about. They are no steps in the ledger yet."""
+    newest = {request.step: request for request in asked if request.step > last}
+    return [Step(n, "tool", {"tool": r.tool, "args": r.args}, state=r.state) for n, r in sorted(newest.items())]
+
+
+@functools.lru_cache(maxsize=128)
+def _diff(run_id: str, before: str, after: str, limit: int) -> str:
+    """Snapshots are named by their content, so a cached diff is never stale."""
+    return Snapshots(run_id).diff(before, after, limit=limit)
