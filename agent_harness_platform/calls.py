@@ -244,7 +244,7 @@ class Toolbox:
         return {"result": action(_required(args, field)), "trusted": True}
 
     def _memory(self, step: Step, args: dict[str, Any]) -> Outcome:
-        scope = self._profile.name
+        scope = f"run:{self._lease.run.id}" if self._lease.run.entry.get("own_memory") else self._profile.name
         if args["action"] == "list":
             notes = memory.list_notes(scope)
             return {"result": "\n".join(f"{key} (version {notes[key]})" for key in notes) or "There are no notes."}

@@ -38,10 +38,15 @@ def create(
     workspace: Path | None = None,
     keep_credentials: bool = False,
     runtime: str | None = None,
+    own_memory: bool = False,
 ) -> Run:
-    """Store a run without driving it. The same id with the same profile and task gives the existing run."""
+    """Store a run without driving it. The same id with the same profile and task gives the existing run.
+
+    With `own_memory`, its notes start empty and no other run of the profile sees them.
+    """
     run_id, prompt = run_id or f"run-{token_hex(6)}", _prompt(1, task)
     columns: dict[str, Any] = {"runtime": runtime_name(runtime or profile.runtime), "profile": profile.stored()}
+    columns |= {"entry": FROM_PROFILE | {"own_memory": True}} if own_memory else {}
     origin = str(workspace.resolve()) if workspace else None
     if not records.find_run(run_id):
         with tempfile.TemporaryDirectory(dir=home(), prefix="incoming-") as scratch:
@@ -143,6 +148,7 @@ def fork(
     Snapshots(run_id).copy_to(Snapshots(new_id), filter(None, snapshots))
     inherited = {key: getattr(run, key) for key in ("runtime", "profile", "origin", "base_snapshot", "skills")}
     entry = FROM_PROFILE | {"forked_from": run_id, "step": step}
+    entry |= {"own_memory": True} if run.entry.get("own_memory") else {}
     _store(new_id, run.name, steps, **inherited, overrides=overrides, entry=entry)
     return records.get_run(new_id)
 

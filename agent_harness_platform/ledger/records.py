@@ -151,6 +151,7 @@ def delete_run(run_id: str) -> None:
         connection.execute(runs.delete().where(runs.c.id == run_id))
         for table in (steps, schema.audit, schema.requests):
             connection.execute(table.delete().where(table.c.run_id == run_id))
+        connection.execute(schema.notes.delete().filter_by(profile=f"run:{run_id}"))
 
     def empty_the_journal(connection: sa.Connection) -> None:
         if connection.dialect.name == "sqlite":
