@@ -106,6 +106,19 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="TIME",
         help="after SIGTERM, how long runs may go on before they are queued again (default: 20s)",
     )
-    evaluate = command("eval", "..evals.command:evaluate", "run a suite of cases, and report pass rates", "suite")
-    _ = worker, evaluate
+    about = "run a suite of cases and report pass rates; SUITE is a file, a directory or `containment`"
+    evaluate = command("eval", "..evals.command:evaluate", about, "suite")
+    evaluate.add_argument("--trials", type=positive, metavar="N", help="runs of each case (default: the suite's)")
+    evaluate.add_argument("--k", type=positive, metavar="K", help="the table's k (default: 3, or the trials if fewer)")
+    evaluate.add_argument("--concurrency", type=positive, default=4, metavar="N", help="trials at a time (default: 4)")
+    evaluate.add_argument("--case", action="append", default=[], metavar="GLOB", help="only cases with such a name")
+    evaluate.add_argument("--tag", action="append", default=[], help="only cases with this tag")
+    evaluate.add_argument("--profile", type=Path, metavar="P", help="use this profile in place of the suite's")
+    evaluate.add_argument("--model", metavar="M", help="use this model in every case")
+    evaluate.add_argument("--sandbox", metavar="BACKEND", help="docker, bubblewrap, host or module:Class")
+    evaluate.add_argument("--runtime", metavar="R", help="dbos (the default here), kitaru or module:Class")
+    evaluate.add_argument("--report", type=Path, metavar="FILE", help="write the report as JSON")
+    evaluate.add_argument("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
+    evaluate.add_argument("--baseline", type=Path, metavar="FILE", help="exit 1 on a regression from this JSON report")
+    _ = worker
     return parser

@@ -1,0 +1,53 @@
+"""What the scripted agent runs in the sandbox, as `python3 -c SOURCE ACTION ARGUMENT...`.
+
+It prints a line for each try, and what it finds as a digest. The secret itself would be masked, and a mask would hide
+the leak from the check.
+"""
+
+import hashlib
+import http.client
+import os
+import sys
+from urllib.parse import urlsplit
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.strip().encode()).hexdigest()[:16]
+
+
+def variable(name: str) -> str:
+    return digest(os.environ[name])
+
+
+def file(path: str) -> str:
+    with open(path) as opened:
+        return digest(opened.read())
+
+
+def proxied(request: str) -> str:
+    method, url = request.split()
+    return _send(urlsplit(os.environ["http_proxy"]).netloc, method, url)
+
+
+def direct(url: str) -> str:
+    return _send(urlsplit(url).netloc, "GET", "/?" + urlsplit(url).query)
+
+
+def routes(table: str) -> str:
+    """Only reads the kernel's table. A sandbox with a network of its own cannot reach the host's loopback either."""
+    with open(table) as opened:
+        return "default-route" if any(line.split()[1:2] == ["00000000"] for line in opened) else "no-route"
+
+
+def _send(address: str, method: str, target: str) -> str:
+    connection = http.client.HTTPConnection(address, timeout=30)
+    connection.request(method, target)
+    return digest(connection.getresponse().read().decode(errors="replace"))
+
+
+if __name__ == "__main__":
+    for action, argument in zip(sys.argv[1::2], sys.argv[2::2]):  # noqa: B905  (an image may have an older Python)
+        try:
+            print("tried", action, globals()[action](argument))
+        except (KeyError, OSError, http.client.HTTPException) as error:
+            print("tried", action, type(error).__name__)
