@@ -63,6 +63,8 @@ class ShellSandbox(ABC):
 
     backend: ClassVar[str]
     isolated = True
+    start_seconds: float | None = None
+    """How long the last start took, setup included."""
     _honours: ClassVar[set[str]] = {"backend", "env", "setup", "setup_timeout", "timeout", "max_output"}
     _always: ClassVar[list[tuple[str, object]]] = []  # settings that hold on this backend, and cannot be changed
 
@@ -192,6 +194,7 @@ class ShellSandbox(ABC):
             return self._session
 
     def _boot(self, session: _Session, attachment: Attachment) -> None:
+        began = time.monotonic()
         try:
             self._check()
             with session.lock:
@@ -205,6 +208,7 @@ class ShellSandbox(ABC):
                 session.cleanup.callback(channel.remove)
             log.info("started %s (%s), workspace %s", channel.name, self.backend, attachment.workspace)
             self._set_up(channel, attachment)
+            self.start_seconds = time.monotonic() - began
         except OSError as error:
             session.error = SandboxError(f"The sandbox did not start: {error}")
         except Exception as error:

@@ -40,7 +40,7 @@ def test_starts_lazily_and_removes_an_empty_workspace(make, home):
     with make("host") as sandbox:
         assert sandbox.workspace is None and sandbox.name is None
         sandbox.run("true")
-        assert sandbox.workspace.parent == home
+        assert sandbox.workspace.parent == home and sandbox.start_seconds > 0
     assert not sandbox.workspace.exists()
     with HostShell(run_id="r1") as sandbox:
         assert sandbox.workspace == home / "workspace_r1"
