@@ -32,7 +32,7 @@ def find(engine: "DockerClient", tag: str) -> dict[str, Any] | None:
     from docker.errors import NotFound
 
     try:
-        return engine.api.inspect_image(tag)
+        return dict(engine.images.get(tag).attrs)
     except NotFound:
         return None
 
