@@ -33,6 +33,6 @@ def _explain(request: Request, error: Exception) -> Response:
         return refusal(request, error.status_code, error.detail)
     if isinstance(error, RequestValidationError):
         problems = [f"{'.'.join(map(str, problem['loc']))[:100]}: {problem['msg']}" for problem in error.errors()[:5]]
-        return refusal(request, 422, f"{'; '.join(problems)}. Bodies are JSON; /openapi.json describes each route.")
+        return refusal(request, 422, f"{'; '.join(problems)}. See /openapi.json; a body is application/json.")
     statuses = ((NotAnApprover, 403), (UsageError, 400), (ConflictError, 409))
     return refusal(request, next((status for kind, status in statuses if isinstance(error, kind)), 503), str(error))

@@ -1,4 +1,4 @@
-"""Make the pictures in docs/images from real runs with a scripted model: `python -m tests.console.screenshots DIR`."""
+"""Pictures of real runs with a scripted model, for docs/images: `python -m tests.console.screenshots DIR`."""
 
 import os
 import sys
@@ -46,7 +46,7 @@ def main(target):
         os.environ |= {"AHP_HOME": f"{scratch}/home", "AHP_SECRET_DEMO_VALUE": "dummy-token"}
         make_runs(Path(scratch), mocks)
         with serve() as server, chromium() as browser:
-            page = browser.new_page(device_scale_factor=1.5)
+            page = browser.new_page(device_scale_factor=1.25)
 
             def shoot(name, path, width=1080, scheme="light"):
                 page.set_viewport_size({"width": width, "height": 640})
