@@ -13,7 +13,7 @@ import threading
 import time
 from argparse import Namespace
 
-from .. import agent, fleet, logs, runs  # noqa: F401  (the loop is imported ahead of the first run)
+from .. import fleet, logs, runs
 from ..errors import ConflictError, HarnessError, RunPaused, UsageError
 from ..fields import parse_duration
 from ..ledger import records
@@ -22,7 +22,6 @@ from ..ledger.records import Run
 from ..paths import workspace_of
 from ..profile import Profile
 from ..redact import redact
-from ..runtime.dbos import Queues, handing_over
 from ..text import one_line
 from ..workspace import remove_tree
 from .output import Stdout
@@ -61,7 +60,10 @@ class Worker:
         self._stopping = True
 
     def serve(self) -> None:
-        records.list_runs(limit=1)  # a wrong database shows now
+        records.list_runs(limit=1)  # a wrong database shows now, before the slow imports
+        from .. import agent  # noqa: F401  (ahead of the first run)
+        from ..runtime.dbos import Queues
+
         self._pool.open()
         queues = Queues()
         queues.serve(self._attempt, self._has_room)
@@ -72,6 +74,8 @@ class Worker:
             time.sleep(0.1)
 
     def drain(self, seconds: float) -> None:
+        from ..runtime.dbos import handing_over
+
         log.info("draining: %d runs have %g s to finish. A second signal stops at once.", len(self._tickets), seconds)
         hand_over = time.monotonic() + seconds
         while self._busy():

@@ -8,6 +8,7 @@ import contextlib
 import contextvars
 import fcntl
 import getpass
+import logging
 import os
 import select
 import sys
@@ -126,6 +127,14 @@ class DBOSRuntime:
         DBOS.delete_workflows([workflow.workflow_id for workflow in found])
 
 
+def _log_as_ours(record: logging.LogRecord) -> bool:
+    """One line in the worker's format. A voided ticket is no news."""
+    error = record.exc_info[1] if record.exc_info else ""
+    if record.levelno >= logging.ERROR and not isinstance(error, dbos_error.DBOSAwaitedWorkflowCancelledError):
+        logging.getLogger("agent_harness_platform.dbos").error("%s %s", record.getMessage(), error)
+    return False
+
+
 class Queues:
     """One DBOS queue for each profile. A ticket is a workflow in such a queue, good for one attempt at one run."""
 
@@ -139,11 +148,12 @@ class Queues:
         def queued_run(run_id: str) -> None:
             contextvars.Context().run(attempt, run_id, DBOS.workflow_id or "")  # so that its workflow is not a child
 
-        # DBOS keeps one `worker_concurrency` per queue for all workers, and has no limit across queues. So each queue
-        # allows one, and the worker reports that one as taken whenever it is full. No public hook does this.
         self._workflow = queued_run
+        logging.getLogger("dbos").addFilter(_log_as_ours)
         with _storage_errors():
             launch(listen=True)
+        # DBOS keeps one `worker_concurrency` per queue for all workers, and has no limit across queues. So each queue
+        # allows one, and the worker reports that one as taken whenever it is full. No public hook does this.
         running: Any = _get_dbos_instance()._active_workflows_set
         running.count_for_queue = lambda queue: 0 if has_room() else 1
 

@@ -1,0 +1,88 @@
+"""Queueing, on SQLite."""
+
+import subprocess
+import sys
+
+import pytest
+
+from agent_harness_platform import fleet, runs
+from agent_harness_platform.errors import ConflictError, UsageError
+from agent_harness_platform.ledger import audit, records
+from agent_harness_platform.ledger.lease import Lease
+from tests.fleet.workers import detach, reaches, status, workers_of
+from tests.harness import ahp, scripted, sh
+
+DIES_WITH_A_TICKET = """
+import os, time
+from agent_harness_platform import fleet
+from agent_harness_platform.runtime.dbos import Queues
+
+queues = Queues()
+queues.serve(lambda run_id, ticket: os._exit(9), lambda: True)
+fleet.Sweep(queues)()
+time.sleep(100)
+"""
+
+
+def test_a_worker_that_died_between_its_ticket_and_the_lease_loses_its_slot(start_worker, tmp_path, home):
+    detach(scripted(tmp_path, [sh("echo hello"), "<<result>>"], limits={"max_concurrent_runs": 1}), "a")
+    assert subprocess.run([sys.executable, "-c", DIES_WITH_A_TICKET]).returncode == 9
+    assert (status("a"), workers_of("a")) == ("queued", [])
+    worker = start_worker(home=home, AHP_LEASE_SECONDS="2")
+    assert "hello" in reaches("a").output
+    worker.says("the worker of run a is gone")
+
+
+def test_queueing_twice_changes_nothing(tmp_path):
+    detach(scripted(tmp_path, ["done"]), "a")
+    before = records.get_run("a")
+    fleet.enqueue("a")
+    assert (before.status, before.entry["detached"], records.get_run("a")) == ("queued", True, before)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error"),
+    [
+        ({"runtime": "kitaru"}, "--runtime dbos"),
+        ({"entry": {"kind": "script"}}, "belongs to a script"),
+        ({"status": "cancelled"}, "was cancelled"),
+        ({"profile": {"name": "a", "model": ["python:own"]}}, "Python object"),
+    ],
+)
+def test_a_run_that_no_worker_could_drive_is_refused(tmp_path, changes, error):
+    runs.create(scripted(tmp_path, ["done"]), "task", run_id="a")
+    with Lease("a") as lease:
+        lease.record("test", {}, **changes)
+    with pytest.raises(UsageError, match=error):
+        fleet.enqueue("a")
+    assert "detached" not in records.get_run("a").entry
+
+
+def test_a_run_that_someone_drives_is_not_taken_from_them(tmp_path):
+    runs.create(scripted(tmp_path, ["done"]), "task", run_id="a")
+    with Lease("a"), pytest.raises(ConflictError):
+        fleet.enqueue("a")
+
+
+def test_a_run_fails_once_too_many_workers_have_died_on_one_step(tmp_path):
+    detach(scripted(tmp_path, ["done"]), "a")
+    assert fleet.claim("a", "ticket", "host:1") and fleet.claim("a", "ticket", "host:2")
+    with Lease("a") as lease:
+        lease.record("test", {}, turns=1)  # a step was taken, so the count starts again
+    assert [bool(fleet.claim("a", "ticket", "host:3")) for _ in range(5)] == [True, True, True, False, False]
+    assert "3 workers in a row died" in reaches("a", "failed").reason
+    fleet.enqueue("a")
+    assert fleet.claim("a", "ticket", "host:4") and audit.verify("a") is None
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "code", "error"),
+    [
+        (["--drain", "soon"], {}, 2, "--drain"),
+        (["--pool", "-1"], {}, 2, "--pool"),
+        ([], {"AHP_DATABASE_URL": "postgresql://ahp:hunter2@/ahp?host=/nowhere"}, 1, "Cannot use the ledger"),
+    ],
+)
+def test_a_worker_that_cannot_start_says_why(options, env, code, error):
+    said = ahp("worker", *options, env=env, code=code, timeout=100).stderr
+    assert error in said and "hunter2" not in said

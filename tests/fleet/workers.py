@@ -1,0 +1,72 @@
+"""Real `ahp worker` processes, and runs that stop at a gate until the test opens it."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from agent_harness_platform import fleet, runs
+from agent_harness_platform.ledger import audit, records
+from tests.harness import AHP, until
+from tests.support import need_bubblewrap
+
+GATE = "touch gate-<<prompt>>; until [ -e open ]; do sleep 0.05; done; rm open gate-*"
+
+
+class Worker:
+    def __init__(self, home, *options, **env):
+        self.home, self._command, self._env = home, [*AHP, "worker", *map(str, options)], env
+
+    def __enter__(self):
+        need_bubblewrap()
+        self._log = tempfile.NamedTemporaryFile()
+        env = os.environ | {"AHP_HOME": str(self.home), **self._env}
+        self.process = subprocess.Popen(self._command, env=env, stdin=subprocess.DEVNULL, stderr=self._log)
+        return self
+
+    def __exit__(self, *exc_info):
+        self.process.kill()
+        self.process.wait()
+        log = self.log
+        self._log.close()
+        print(log)
+        assert "Traceback" not in log
+
+    @property
+    def log(self):
+        return Path(self._log.name).read_text()
+
+    def says(self, text):
+        until(lambda: text in self.log or self.process.poll() is not None)
+        assert text in self.log
+
+    def gate(self, run_id):
+        """The run's workspace on this worker, while the run is at its gate."""
+        for directory, _, files in os.walk(self.home / "workers"):  # unlike glob, it lets directories vanish
+            if f"gate-{run_id}" in files:
+                return Path(directory)
+        return None
+
+    def open_gate(self, run_id):
+        (until(lambda: self.gate(run_id)) / "open").touch()
+
+
+def detach(profile, run_id, **options):
+    runs.create(profile, run_id, run_id=run_id, **options)
+    fleet.enqueue(run_id)
+
+
+def status(run_id):
+    return records.get_run(run_id).status
+
+
+def reaches(run_id, wanted="completed"):
+    until(lambda: status(run_id) in (wanted, "completed", "failed", "stopped"))
+    run = records.get_run(run_id)
+    assert run.status == wanted, run.reason
+    return run
+
+
+def workers_of(run_id):
+    """The process id of the worker that made each attempt."""
+    return [int(record.data["worker"].rpartition(":")[2]) for record in audit.records(run_id, kind="claimed")]
