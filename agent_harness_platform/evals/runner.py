@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,8 @@ class Job:
 def run_trials(jobs: list[Job], concurrency: int) -> list[TrialResult]:
     """The result of each job, in order. An interrupt cancels the runs that are under way."""
     results: dict[str, TrialResult] = {}
-    scratch = Path(tempfile.mkdtemp(dir=home(), prefix="eval-"))
+    drivers: dict[str, Future[None]] = {}
+    pool, scratch = ThreadPoolExecutor(concurrency), Path(tempfile.mkdtemp(dir=home(), prefix="eval-"))
 
     class Progress(CaseLifecycle[Job, Trial, None]):
         async def teardown(
@@ -67,36 +68,34 @@ def run_trials(jobs: list[Job], concurrency: int) -> list[TrialResult]:
                 await asyncio.to_thread(remove_tree, scratch / job.run_id)
 
     async def trial(job: Job) -> Trial:
-        return await _trial(job, scratch / job.run_id)
+        drivers[job.run_id] = pool.submit(_drive, job)
+        return await _trial(job, drivers[job.run_id], scratch / job.run_id)
 
     async def evaluate() -> None:
-        # A trial holds one thread while it runs, and needs another to answer its requests.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * concurrency))
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * concurrency))  # for the checks
         cases: list[Any] = [pydantic_evals.Case(name=j.run_id, inputs=j, evaluators=tuple(j.checks)) for j in jobs]
         dataset = pydantic_evals.Dataset[Job, Trial, None](name="trials", cases=cases)
         await dataset.evaluate(trial, max_concurrency=concurrency, progress=False, lifecycle=Progress)
 
     stdin = sys.stdin
-    try:
-        with open(os.devnull) as sys.stdin:  # or a run that waits would ask at the terminal
+    with open(os.devnull) as sys.stdin:  # or a run that waits would ask at the terminal
+        try:
             asyncio.run(evaluate())
-    finally:
-        sys.stdin = stdin
-        remove_tree(scratch)
+        finally:
+            for run_id, driver in drivers.items():
+                _cancel_if_under_way(run_id, driver)
+            pool.shutdown()
+            sys.stdin = stdin
+            remove_tree(scratch)
     return [results[job.run_id] for job in jobs]
 
 
-async def _trial(job: Job, files: Path) -> Trial:
+async def _trial(job: Job, driver: Future[None], files: Path) -> Trial:
     """The run waits live, as it would for a person at a terminal, so that its shell outlasts each approval."""
-    driver = asyncio.get_running_loop().run_in_executor(None, _drive, job)
-    try:
-        while not (await asyncio.wait([driver], timeout=0.1))[0]:
-            await asyncio.to_thread(_answer, job)
-    except BaseException:
-        driver.add_done_callback(lambda future: future.cancelled() or future.exception())
-        await asyncio.shield(asyncio.to_thread(_cancel, job.run_id, driver))
-        raise
-    await driver
+    while not driver.done():
+        await asyncio.to_thread(_answer, job)
+        await asyncio.sleep(0.1)
+    driver.result()
     return await asyncio.to_thread(_collect, job, files)
 
 
@@ -129,12 +128,12 @@ def _answer(job: Job) -> None:
             requests.decide(request.id, state, text, by=OPERATOR, channel="eval")
 
 
-def _cancel(run_id: str, driver: "asyncio.Future[None]") -> None:
-    give_up = time.monotonic() + 60
+def _cancel_if_under_way(run_id: str, driver: Future[None]) -> None:
     with contextlib.suppress(HarnessError):
-        while not records.find_run(run_id) and not driver.done() and time.monotonic() < give_up:
+        while not driver.done() and not records.find_run(run_id):
             time.sleep(0.05)  # it is still being stored
-        runs.cancel(run_id, by=OPERATOR)
+        if not driver.done():
+            runs.cancel(run_id, by=OPERATOR)
 
 
 def _collect(job: Job, files: Path) -> Trial:
