@@ -38,6 +38,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RunResult(Generic[T]):
+    """What one turn gave."""
+
     output: T
     run_id: str
     usage: Usage
@@ -131,6 +133,8 @@ class Agent(Generic[T]):
                     tools.warm(conversation)
             runtime = session.runtime()
             runtime.execute(lambda: self._drive(runtime, turn))
+        elif not session.upcoming() and session.lease.run.status != "completed":  # killed after the turn's last step
+            session.abandon_executions()
         if replayed:
             log.info("turn %d was served from its checkpoint, with no model request", turn)
         return RunResult(self._output.load(conversation.output), self.run_id, conversation.usage, replayed)
@@ -142,6 +146,8 @@ class Agent(Generic[T]):
             kind = "tool" if conversation.calls else "model"
             name = f"turn-{turn}" if whole_turn else f"{conversation.number + 1}-{kind}"
             checkpoint = runtime.step(name + after, lambda: self._checkpoint(whole_turn))
+            if checkpoint["version"] > 1:
+                raise UsageError(f"Run {self.run_id} has checkpoints from a newer release. Upgrade to resume it.")
             while conversation.number < checkpoint["through"]:
                 if not self._replay():
                     raise StorageError(f"The ledger lacks steps that run {self.run_id} took. Restore it from a backup.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -17,6 +18,7 @@ from pydantic import (
 from .errors import UsageError
 from .fields import Duration, Listed, LocalPath, Lower, Risk, Settings, Size, Strings
 from .proxy.settings import SandboxProxyRule, UpstreamSettings
+from .runtime import runtime_name
 from .sandbox.settings import SandboxSettings
 from .services.settings import ServiceSettings
 from .skills.settings import SkillSourceSettings, as_settings
@@ -30,13 +32,20 @@ Dollars = Annotated[float, Field(ge=0)]
 _NAMES = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}, "minItems": 1}]}
 
 
+def _runtime(name: str) -> str:
+    try:
+        return runtime_name(name)
+    except UsageError:
+        raise ValueError("use kitaru, dbos or module:Class") from None
+
+
 class PolicyRule(Settings):
     """Sets the risk of the calls that it matches. Where several rules match, the highest risk wins."""
 
-    tool: ToolName | None = None
+    tool: ToolName | None = Field(default=None, description="Every call of this tool, unless a finer rule matches.")
     command: str | None = Field(default=None, description="A glob, tried on each command of a pipeline or list.")
     service: str | None = Field(default=None, description="A glob on the service's name.")
-    risk: Risk
+    risk: Risk = Field(description="Run, run and notify, wait for a person, or never run.")
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
@@ -51,7 +60,7 @@ class Webhook(Settings):
 
     url: str = Field(description="May hold `{{ name.key }}` secrets.")
     secret: str | None = Field(default=None, description="A `{{ name.key }}` secret that signs the body.")
-    format: Annotated[Literal["json", "slack"], Lower] = "json"
+    format: Annotated[Literal["json", "slack"], Lower] = Field(default="json", description="The shape of the body.")
     events: Annotated[list[Annotated[Literal["wait", "notice", "report"], Lower]], Listed] = Field(
         default=["wait", "report"], description="`notice` is each call that runs with more than low risk."
     )
@@ -67,31 +76,33 @@ class Webhook(Settings):
 
 
 class Policy(Settings):
-    trust: Annotated[Literal["supervised", "semi_autonomous", "autonomous", "read_only"], Lower] = "supervised"
+    trust: Annotated[Literal["supervised", "semi_autonomous", "autonomous", "read_only"], Lower] = Field(
+        default="supervised", description="What happens to a high-risk call."
+    )
     rules: list[PolicyRule] = Field(default=[])
     approvers: Strings = Field(default=[], description="The operators who may decide. Empty means anyone.")
     deadline: Duration = Field(default=900, description="How long `semi_autonomous` waits for a person.")
-    on_deadline: Annotated[Literal["deny", "approve"], Lower] = "deny"
+    on_deadline: Annotated[Literal["deny", "approve"], Lower] = Field(default="deny", description="What happens then.")
     webhook: Webhook | None = None
 
 
 class Price(Settings):
-    """Dollars per million tokens, for a model that genai-prices does not know."""
+    """Used in place of what genai-prices knows, for every model in the list."""
 
-    input: Dollars
-    output: Dollars
+    input: Dollars = Field(description="Dollars per million input tokens.")
+    output: Dollars = Field(description="Dollars per million output tokens.")
 
 
 class Budget(Settings):
     """Limits on one run, over all its resumes. `null` lifts a limit."""
 
     max_turns: Count | None = Field(default=30, description="Model requests.")
-    max_tool_calls: Count | None = 200
-    max_tokens: Count | None = None
+    max_tool_calls: Count | None = Field(default=200, description="Tool calls, refused ones included.")
+    max_tokens: Count | None = Field(default=None, description="Input and output tokens together.")
     max_cost_usd: Dollars | None = Field(
         default=5, description="Unless set, an unpriced model is capped by tokens instead."
     )
-    warn_cost_usd: Dollars | None = None
+    warn_cost_usd: Dollars | None = Field(default=None, description="Log a warning at this cost.")
     price: Price | None = None
     max_active_time: Duration | None = Field(default=None, description="Time in model requests and tool calls.")
     request_timeout: Duration = Field(default=300, gt=0, description="Time for one attempt at a model request.")
@@ -99,15 +110,15 @@ class Budget(Settings):
     max_repeats: Count | None = Field(
         default=5, description="Identical calls with identical results, among the last twenty."
     )
-    max_consecutive_failures: Count | None = 10
+    max_consecutive_failures: Count | None = Field(default=10, description="Failed calls or empty replies in a row.")
 
 
 class FleetLimits(Settings):
     """Limits on all runs of one profile name together."""
 
     max_concurrent_runs: Annotated[int, Field(ge=1)] | None = Field(default=None, description="Applies to queued runs.")
-    max_requests_per_minute: Annotated[int, Field(ge=1)] | None = None
-    max_cost_usd_per_day: Dollars | None = None
+    max_requests_per_minute: Annotated[int, Field(ge=1)] | None = Field(default=None, description="Evenly spaced.")
+    max_cost_usd_per_day: Dollars | None = Field(default=None, description="Days are UTC.")
 
 
 class Profile(Settings):
@@ -117,15 +128,19 @@ class Profile(Settings):
     model: Annotated[Any, WithJsonSchema(_NAMES)] = Field(
         description="A PydanticAI name or `scripted:FILE`. A list is a fallback order."
     )
-    model_settings: dict[str, Any] = Field(default={})
-    system_prompt: str = ""
+    model_settings: dict[str, Any] = Field(default={}, description="PydanticAI's. `extra_headers` may hold secrets.")
+    system_prompt: str = Field(default="", description="The skills' index is added to it.")
     allowed_tools: Annotated[list[ToolName], Listed] = Field(
         default=[], description="Unless set: exec, plus skill and exec_service where the profile has any."
     )
-    checkpoint_strategy: Annotated[Literal["calls", "turn"], Lower] = "calls"
-    runtime: Annotated[str, Field(pattern=r"^(kitaru|dbos|[\w.]+:\w+)$")] | None = None
+    checkpoint_strategy: Annotated[Literal["calls", "turn"], Lower] = Field(
+        default="calls", description="One checkpoint for each model request and tool call, or for each turn."
+    )
+    runtime: Annotated[str, AfterValidator(_runtime)] | None = Field(
+        default=None, description="`kitaru`, `dbos` or `module:Class`. Unless set, `AHP_RUNTIME`, else Kitaru."
+    )
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
-    max_workspace_size: Size = 2 * 1024**3
+    max_workspace_size: Size = Field(default=2 * 1024**3, description="A command that goes past it is rolled back.")
     max_context_size: Size = Field(
         default=400_000, description="Bytes of conversation to send; older tool output is trimmed."
     )
@@ -135,7 +150,7 @@ class Profile(Settings):
     secret_source: str | None = Field(
         default=None, description="`module:Class`, asked in place of the built-in sources."
     )
-    allowed_services: Strings = Field(default=[])
+    allowed_services: Strings = Field(default=[], description="Names, or globs such as `tracker.*`.")
     services: ServiceSettings = Field(default_factory=ServiceSettings)
     policy: Policy = Field(default_factory=Policy)
     budget: Budget = Field(default_factory=Budget)

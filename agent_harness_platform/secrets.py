@@ -25,6 +25,8 @@ _MODEL_KEY = re.compile(
 
 @runtime_checkable
 class SecretSource(Protocol):
+    """The seam for a store of secrets."""
+
     def get(self, name: str, key: str) -> str | None:
         """The current value, or None if there is none.
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_harness_platform.paths import cache
-from tests.support import need_bubblewrap, need_docker
+from tests.support import ROOT, need_bubblewrap, need_docker
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -68,3 +68,20 @@ def backend(request):
     """Runs a test once on each isolating backend."""
     {"bubblewrap": need_bubblewrap, "docker": need_docker}[request.param]()
     return request.param
+
+
+@pytest.fixture
+def checkout_copy(tmp_path):
+    """Call it for a copy of the project's own files, as a clone would have them."""
+
+    def copy():
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        for name in filter(None, subprocess.check_output(listing, cwd=ROOT, text=True).split("\0")):
+            if (ROOT / name).is_file():
+                (tmp_path / "checkout" / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(ROOT / name, tmp_path / "checkout" / name)
+        subprocess.run(["git", "init", "-q", "-b", "main"], cwd=tmp_path / "checkout", check=True)
+        subprocess.run(["git", "add", "."], cwd=tmp_path / "checkout", check=True)
+        return tmp_path / "checkout"
+
+    return copy

@@ -5,8 +5,9 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from ..errors import UsageError
-from ..ledger import records
+from ..errors import ConflictError, UsageError
+from ..ledger import audit, records
+from ..ledger.database import transact
 from ..skills import SkillLibrary
 from ..text import one_line, printable
 from ..workspace import Snapshots
@@ -27,7 +28,14 @@ def apply(args: Namespace, out: Stdout) -> None:
     run = records.get_run(args.id)
     if not run.origin:
         raise UsageError(f"Run {run.id} began with no --workspace. `ahp export {run.id} DIR` copies its files out.")
-    changes = Snapshots(run.id).apply(*_span(run.id), Path(run.origin))
+    (base, head), snapshots = _span(run.id), Snapshots(run.id)
+    # After a follow-up, the directory holds what was applied last time, unless its owner has undone that.
+    applied = [record.data["snapshot"] for record in audit.records(run.id, kind="applied")]
+    try:
+        changes = snapshots.apply(applied[-1] if applied and applied[-1] != head else base, head, Path(run.origin))
+    except ConflictError:
+        changes = snapshots.apply(base, head, Path(run.origin))
+    transact(lambda connection: audit.append(connection, run.id, "applied", {"snapshot": head}))
     lines = [f"{change.kind:<8} {one_line(change.path)}" for change in changes]
     summary = f"Applied {len(changes)} change(s) to {one_line(run.origin)}."
     out.emit([asdict(change) for change in changes], "\n".join([*lines, summary]))

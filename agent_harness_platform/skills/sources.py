@@ -13,6 +13,8 @@ COMMIT = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 
 @runtime_checkable
 class SkillSource(Protocol):
+    """The seam for a place that skills come from."""
+
     def resolve(self) -> Path:
         """A directory of skills. It is only read, once per run. A `commit` attribute, if any, is then recorded."""
 

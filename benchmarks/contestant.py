@@ -1,0 +1,102 @@
+"""One side of `steps.py`, in a process and an environment of its own: `contestant.py WHO STEPS REPEATS`.
+
+Prints the seconds that each run took, after one short run to warm up. The peers' environments lack this project.
+"""
+
+import importlib
+import json
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_ai import Agent
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.models.function import AgentInfo, FunctionModel
+from pydantic_ai.usage import RequestUsage
+
+Run = Callable[[str], object]
+
+
+def instant_model(command: str) -> FunctionModel:
+    """Makes as many calls as the prompt says. No two are alike, so that no cache can serve one."""
+    steps = 0
+
+    async def respond(messages: list[ModelMessage], info: AgentInfo) -> ModelResponse:
+        nonlocal steps
+        done, last, usage = len(messages) // 2, messages[-1].parts[-1], RequestUsage(input_tokens=1, output_tokens=1)
+        if isinstance(last, ToolReturnPart):
+            assert len(str(last.content)) >= 1024, last.content
+        else:
+            steps = int(str(getattr(last, "content", "")).split()[0])
+        call = ToolCallPart("exec", {"command": command.format(uuid.uuid4().hex)})
+        return ModelResponse([call if done < steps else TextPart("done")], usage=usage)
+
+    return FunctionModel(respond)
+
+
+def ours(runtime: str, writes: bool) -> Run:
+    from agent_harness_platform import Profile, build_agent
+
+    fields = {
+        "name": "bench",
+        "model": instant_model("printf '%1024s' {0}" + "; echo {0} > last" * writes),
+        "runtime": runtime,
+        "sandbox": {"backend": "bubblewrap"},
+        "policy": {"rules": [{"command": "git push*", "risk": "high"}]},
+        "budget": {"max_turns": None, "max_tool_calls": None, "price": {"input": 1, "output": 1}},
+    }
+
+    def run(prompt: str) -> str:
+        with build_agent(Profile.model_validate(fields)) as agent:
+            return agent.run_sync(prompt).output
+
+    return run
+
+
+def tool(command: str) -> str:
+    return command.rjust(1024)
+
+
+def kitaru_agent() -> Run:
+    adapter = importlib.import_module("kitaru.adapters.pydantic_ai")
+    agent = Agent(instant_model("{0}"), name="bench")
+    agent.tool_plain(name="exec")(tool)
+    durable = adapter.KitaruAgent(agent, checkpoint_strategy="calls")
+    return lambda prompt: durable.run_sync(prompt).output
+
+
+def pydantic_ai_dbos() -> Run:
+    from dbos import DBOS
+    from pydantic_ai.durable_exec.dbos import DBOSDurability
+    from pydantic_ai.usage import UsageLimits
+
+    DBOS(config={"name": "bench", "system_database_url": "sqlite:///peer.db", "log_level": "ERROR"})
+    durability: Any = DBOSDurability()
+    agent = Agent(instant_model("{0}"), name="bench", capabilities=[durability])
+    agent.tool_plain(name="exec")(DBOS.step()(tool))
+
+    @DBOS.workflow()
+    def run(prompt: str) -> str:
+        return agent.run_sync(prompt, usage_limits=UsageLimits(request_limit=None)).output
+
+    DBOS.launch()
+    return run
+
+
+CONTESTANTS: dict[str, Callable[[], Run]] = {
+    "ours-kitaru": lambda: ours("kitaru", writes=True),
+    "ours-dbos": lambda: ours("dbos", writes=False),
+    "ours-dbos-writing": lambda: ours("dbos", writes=True),
+    "kitaru-agent": kitaru_agent,
+    "pydantic-ai-dbos": pydantic_ai_dbos,
+}
+
+if __name__ == "__main__":
+    run, seconds = CONTESTANTS[sys.argv[1]](), []
+    for steps in [1, *[int(sys.argv[2])] * int(sys.argv[3])]:
+        began = time.perf_counter()
+        assert run(f"{steps} {uuid.uuid4().hex}") == "done"
+        seconds.append(time.perf_counter() - began)
+    print("\n" + json.dumps(seconds[1:]))

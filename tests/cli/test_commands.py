@@ -1,0 +1,175 @@
+"""`ahp`, as a person uses it."""
+
+import json
+import subprocess
+import sys
+
+import pexpect
+import pytest
+
+from agent_harness_platform import BudgetExceeded, RunPaused, runs
+from agent_harness_platform.ledger import audit, operators, records, requests
+from tests.harness import AHP, ahp, ahp_json, outcomes, scripted, sh, write_profile
+from tests.support import need_bubblewrap
+
+GATED = {"rules": [{"command": "echo*", "risk": "high"}]}
+
+
+@pytest.fixture(autouse=True)
+def _bubblewrap(monkeypatch):
+    need_bubblewrap()
+    monkeypatch.setenv("AHP_SANDBOX", "bubblewrap")
+
+
+def test_init_then_run_on_the_default_runtime(tmp_path, kitaru_store):
+    ahp("init", tmp_path / "new")
+    assert "exists" in ahp("init", tmp_path / "new", code=2).stderr
+    done = ahp("run", tmp_path / "new/profile.yaml", "survey", "--json")
+    result = json.loads(done.stdout)
+    assert list(result) == ["run_id", "status", "output"]
+    assert result["status"] == "completed" and "0 file(s) in /workspace" in result["output"]
+    assert "a scripted model" in done.stderr and "[sandbox] exit 0" in done.stderr
+    assert [(run["run_id"], run["runtime"]) for run in ahp_json("runs")] == [(result["run_id"], "kitaru")]
+    assert "report.txt" in ahp("show", result["run_id"]).stdout
+    assert [skill["name"] for skill in ahp_json("skills", tmp_path / "new/skills", "--strict")] == ["survey"]
+
+
+def test_reading_commands_import_no_runtime_and_dbos_imports_no_kitaru(tmp_path):
+    def imported(*args):
+        lines = subprocess.run([sys.executable, "-X", "importtime", *AHP[1:], *args], capture_output=True, text=True)
+        assert lines.returncode == 0, lines.stderr[-500:]
+        return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines.stderr.splitlines()}
+
+    running = imported("run", write_profile(tmp_path, [sh("true"), "ok"]), "go", "--run-id", "r")
+    assert "dbos" in running and not running & {"kitaru", "zenml"}
+    for command in (["runs"], ["show", "r"], ["approvals"], ["diff", "r"], ["audit", "verify", "r"]):
+        assert not imported(*command) & {"dbos", "kitaru", "zenml", "pydantic_ai"}
+
+
+def test_waiting_and_deciding(tmp_path):
+    disguised = "echo hi \x1b[2K\r\u202e\nrm x"
+    path = write_profile(tmp_path, [sh(disguised), "<<result>>"], policy=GATED | {"approvers": ["ada"]})
+    done = ahp("run", path, "go", "--run-id", "r", "--json", code=3)
+    assert json.loads(done.stdout) == {"run_id": "r", "status": "waiting", "output": None}
+    [request] = ahp_json("approvals")
+    assert (request["run_id"], request["tool"], request["args"]) == ("r", "exec", {"command": disguised})
+    assert f"ahp approve {request['id']} && ahp resume r" in done.stderr
+    for text in (done.stderr, listing := ahp("approvals").stdout, ahp("show", "r").stdout):
+        assert not set(text) & set("\x1b\r\u202e")
+    assert "  | echo hi \\x1b[2K\\r\\u202e\n  | rm x\n" in listing
+    assert "Only ada" in ahp("approve", request["id"], code=2).stderr
+    ahp("approve", request["id"], code=2, env={"AHP_TOKEN": operators.add_operator("ada", "viewer")})
+    as_ada = {"AHP_TOKEN": ahp("operators", "add", "ada").stdout.strip()}
+    ahp("deny", request["id"], "--reason", "it hides something", env=as_ada)
+    assert "already denied by ada" in ahp("approve", request["id"], code=1, env=as_ada).stderr
+    assert "Denied by ada: it hides something" in ahp("resume", "r").stdout
+
+
+def test_a_terminal_is_asked_in_place(tmp_path):
+    path = write_profile(tmp_path, [sh("echo one"), sh("echo two"), "finished"], policy=GATED)
+    child = pexpect.spawn(AHP[0], [*AHP[1:], "run", str(path), "go", "--run-id", "r"], timeout=120, encoding="utf-8")
+    for answer in ("yes", "no, not twice"):
+        child.expect("Answer yes, or no and a reason.")
+        child.sendline(answer)
+    child.expect("finished")
+    child.expect(pexpect.EOF)
+    assert child.wait() == 0
+    assert [(r.state, r.text, r.channel) for r in requests.requests_of("r")] == [
+        ("approved", "", "terminal"),
+        ("denied", "not twice", "terminal"),
+    ]
+
+
+def test_a_budget_stop_exits_4_and_changes_are_audited(tmp_path):
+    steps = [sh("touch a"), sh("touch b"), "<<result>>"]
+    assert (
+        "max_turns=1"
+        in ahp("run", write_profile(tmp_path, steps, budget={"max_turns": 1}), "go", "--run-id", "r", code=4).stderr
+    )
+    assert "max_turns" in ahp("resume", "r", "--budget", "max_turn=5", code=2).stderr
+    tighter = write_profile(tmp_path / "tight", steps, policy={"rules": [{"command": "touch*", "risk": "block"}]})
+    assert "Blocked by policy" in ahp("resume", "r", "--budget", "max_turns=5", "--profile", tighter).stdout
+    chain = [json.loads(line) for line in ahp("audit", "export", "r").stdout.splitlines()]
+    [change] = [record["data"] for record in chain if record["kind"] == "amended"]
+    assert change["budget"] == {"max_turns": "5"} and change["policy"]["rules"]
+    assert ahp_json("audit", "verify", "r")["ok"]
+
+
+def test_real_work_in_and_out(tmp_path):
+    (checkout := tmp_path / "checkout").mkdir()
+    (checkout / "code.txt").write_text("old\n")
+    (checkout / ".env").write_text("TOKEN=dummy\n")
+    steps = [sh("test ! -e .env && echo <<prompt>> >> code.txt && cat code.txt", expect="exit code: 0"), "<<result>>"]
+    ahp("run", write_profile(tmp_path, steps), "first", "--workspace", checkout, "--run-id", "r")
+    assert (checkout / "code.txt").read_text() == "old\n"
+    ahp("apply", "r")
+    assert "old\nfirst\nsecond" in ahp_json("followup", "r", "second")["output"]
+    assert "+first\n+second\n" in ahp("diff", "r").stdout
+    assert " first\n+second\n" in ahp("diff", "r", "--step", "7").stdout
+    forked = ahp_json("fork", "r", "--step", "4", "--instruction", "other")
+    assert "old\nfirst\nother" in forked["output"]
+    ahp("apply", "r")
+    assert "code.txt" in ahp("apply", forked["run_id"], code=1).stderr
+    assert (checkout / "code.txt").read_text() == "old\nfirst\nsecond\n"
+    ahp("rm", "r")
+    ahp("export", forked["run_id"], tmp_path / "out")
+    assert (tmp_path / "out/code.txt").read_text() == "old\nfirst\nother\n"
+
+
+@pytest.mark.parametrize(
+    ("step", "instruction", "log"), [(1, None, "go"), (2, None, "go"), (3, None, "go"), (1, "new", "new")]
+)
+def test_a_fork_from_any_step(step, instruction, log, tmp_path, home):
+    runs.resume(runs.create(scripted(tmp_path, [sh("echo <<prompt>> >> log"), "ok"]), "go", run_id="r").id)
+    assert runs.resume(runs.fork("r", step, new_id="f", instruction=instruction).id).output == "ok"
+    assert (home / "workspace_f/log").read_text() == f"{log}\n"
+    assert audit.verify("f") is None
+
+
+def test_a_fork_with_an_instruction_skips_pending_calls_and_takes_another_model(tmp_path):
+    with pytest.raises(BudgetExceeded):
+        runs.resume(
+            runs.create(scripted(tmp_path, [sh("ls"), "ok"], budget={"max_tool_calls": 0}), "go", run_id="r").id
+        )
+    write_profile(tmp_path / "other", [sh("unused"), "I heard <<prompt>>"])
+    fork = runs.fork("r", 2, instruction="stop", model=f"scripted:{tmp_path}/other/model.yaml")
+    assert runs.resume(fork.id).output == "I heard stop"
+    assert "Not run" in outcomes(fork.id)[0]["note"]
+
+
+def test_cancel_and_prune_respect_waiting_runs(tmp_path):
+    with pytest.raises(RunPaused):
+        runs.resume(runs.create(scripted(tmp_path, [sh("echo"), "ok"], policy=GATED), "go", run_id="r").id)
+    assert runs.prune(0) == []
+    ahp("cancel", "r")
+    assert not requests.pending()
+    assert "was cancelled" in ahp("resume", "r", code=2).stderr
+    assert runs.prune(3600) == []
+    assert ahp_json("prune", "--older-than", "0s") == {"removed": ["r"]}
+    assert records.list_runs() == []
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["run", "missing.yaml", "go"], "missing.yaml"),
+        (["run", "profile.yaml", " "], "A task is text"),
+        (["run", "profile.yaml", "go", "--run-id", "../x"], "not a run id"),
+        (["run", "profile.yaml", "go", "--runtime", "temporal"], "kitaru, dbos"),
+        (["run", "profile.yaml", "go", "--workspace", "nowhere"], "nowhere"),
+        (["run", "profile.yaml", "go", "--model", "gpt"], "openai:gpt-5"),
+        (["show", "nope"], "ahp runs"),
+        (["approve", "nope"], "ahp approvals"),
+        (["prune", "--older-than", "30"], "needs a unit"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause(args, cause, tmp_path):
+    write_profile(tmp_path, ["ok"])
+    assert cause in ahp(*args, code=2, cwd=tmp_path).stderr
+
+
+def test_doctor_fails_only_without_any_sandbox(tmp_path):
+    no_docker = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "AHP_SANDBOX": ""}
+    checks = {check["check"]: check for check in ahp_json("doctor", env=no_docker)}
+    assert not checks["docker"]["ok"] and checks["sandbox"]["detail"] == "bubblewrap ran a command"
+    assert "FAIL sandbox" in ahp("doctor", code=1, env=no_docker | {"PATH": str(tmp_path)}).stdout

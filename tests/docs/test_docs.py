@@ -1,0 +1,64 @@
+"""Every snippet in the manual runs, every link leads somewhere, and the reference matches the code."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from agent_harness_platform import load_profile
+from docs import generate
+from tests.support import ROOT, need_bubblewrap
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
+
+
+def snippets(page):
+    return re.findall(r"^```(python|bash|yaml)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=name_of)
+def test_snippets_run(page, tmp_path, checkout_copy):
+    """A page's blocks run in order. One that starts with `# name.py` or `# name.yaml` is written to that file."""
+    need_bubblewrap()
+    directory, program = checkout_copy() if page.name == "forking.md" else tmp_path, []
+    for language, code in snippets(page):
+        if file := re.match(r"# ([\w./-]+\.(py|yaml))\n", code):
+            (directory / file[1]).parent.mkdir(parents=True, exist_ok=True)
+            (directory / file[1]).write_text(code)
+        elif language == "yaml":
+            fields = {"name": "docs", "model": "openai:gpt-5"} | yaml.safe_load(code)
+            (tmp_path / "fragment.yaml").write_text(yaml.safe_dump(fields))
+            assert load_profile(tmp_path / "fragment.yaml").name == fields["name"]
+        elif language == "bash":
+            program.append(f"__import__('subprocess').run(['bash', '-euo', 'pipefail', '-c', {code!r}], check=True)")
+        else:
+            program.append(code)
+    (directory / "page.py").write_text("\n".join(program))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "AHP_RUNTIME": "dbos", "AHP_SANDBOX": "bubblewrap"}
+    done = subprocess.run([sys.executable, "page.py"], cwd=directory, env=variables, input=b"", capture_output=True)
+    assert done.returncode == 0, (done.stdout + done.stderr).decode()[-4000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (path, anchor)
+
+
+def test_the_reference_is_up_to_date():
+    for page, text in generate.pages().items():
+        assert page.read_text() == text, "run: python -m docs.generate"

@@ -1,0 +1,138 @@
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from agent_harness_platform import build_agent
+from agent_harness_platform.errors import StorageError, ToolError, UsageError
+from agent_harness_platform.ledger import audit, database, memory, operators, records, schema
+from agent_harness_platform.ledger.lease import Lease
+from tests.harness import scripted
+
+
+def sql(home, script):
+    with closing(sqlite3.connect(home / "ledger.db")) as connection:
+        connection.executescript(script)
+
+
+@pytest.fixture
+def run(tmp_path):
+    steps = [{"tool": "memory", "args": {"action": "list"}}, "ok"]
+    build_agent(scripted(tmp_path, steps, allowed_tools=["memory"]), run_id="r").run_sync("go")
+    assert audit.verify("r") is None
+    return records.get_run("r")
+
+
+CUT = """DELETE FROM ahp_audit WHERE seq = (SELECT audit_count FROM ahp_runs);
+UPDATE ahp_runs SET audit_count = audit_count - 1, audit_seal = (SELECT mac FROM ahp_audit ORDER BY seq DESC LIMIT 1);"""
+
+
+@pytest.mark.parametrize(
+    ("tampering", "finding"),
+    [
+        ("UPDATE ahp_audit SET data = '{}' WHERE seq = 3", "record 3 was edited"),
+        ("UPDATE ahp_audit SET at = at + 1 WHERE seq = 2", "record 2 was edited"),
+        ("DELETE FROM ahp_audit WHERE seq = 3", "record 3 was removed"),
+        (
+            "UPDATE ahp_audit SET seq = -seq WHERE seq IN (3, 4); UPDATE ahp_audit SET seq = 7 + seq WHERE seq < 0",
+            "moved",
+        ),
+        (CUT, "cut off"),
+        ("DELETE FROM ahp_audit; UPDATE ahp_runs SET audit_count = 0, audit_seal = ''", "cut off"),
+        ("""UPDATE ahp_steps SET outcome = '{"result": "x"}' WHERE number = 3""", "step 3 was edited"),
+    ],
+)
+def test_verify_finds_tampering(tampering, finding, run, home):
+    sql(home, tampering)
+    assert finding in audit.verify("r")
+
+
+def test_a_later_record_does_not_hide_a_cut(run, home):
+    sql(home, CUT)
+    with Lease("r") as lease:
+        lease.record("amended", {})
+    assert "cut off" in audit.verify("r")
+
+
+def test_the_key_is_outside_the_database_and_can_be_rotated(run, home, monkeypatch):
+    key = (home / "audit.key").read_text().strip()
+    assert not any(key.encode() in path.read_bytes() for path in home.glob("ledger.db*"))
+    monkeypatch.setenv("AHP_AUDIT_KEY", "another")
+    assert "key that this host lacks" in audit.verify("r")
+    with Lease("r") as lease:
+        lease.record("amended", {})
+    monkeypatch.setenv("AHP_AUDIT_KEY", f"another,{key}")
+    assert audit.verify("r") is None
+
+
+def test_tokens_are_hashed_and_revocable(home):
+    token = operators.add_operator("ada", "approver")
+    assert operators.authenticate(token) == operators.Operator("ada", "approver")
+    assert not any(token.encode() in path.read_bytes() for path in home.glob("ledger.db*"))
+    operators.revoke_operator("ada")
+    assert operators.authenticate(token) is None
+
+
+WRITERS = """
+import os
+from agent_harness_platform.errors import ToolError
+from agent_harness_platform.ledger.memory import read_note, write_note
+
+for writer in range(20):
+    if os.fork() == 0:
+        for attempt in range(1000):
+            value, version = read_note("p", "k")
+            try:
+                write_note("p", "k", f"{value or ''} {writer}", version, f"{writer}-{attempt}")
+                os._exit(0)
+            except ToolError:
+                pass
+        os._exit(1)
+assert not any([os.wait()[1] for _ in range(20)])
+"""
+
+
+def test_twenty_processes_write_one_note_and_lose_nothing():
+    subprocess.run([sys.executable, "-c", WRITERS], check=True)
+    value, version = memory.read_note("p", "k")
+    assert (sorted(map(int, value.split())), version) == (list(range(20)), 20)
+
+
+def test_a_replayed_write_is_not_made_twice():
+    assert memory.write_note("p", "k", "mine", 0, "key-1") == 1
+    memory.write_note("p", "k", "theirs", 1, "key-2")
+    assert memory.write_note("p", "k", "mine", 0, "key-1") == 1
+    assert memory.read_note("p", "k") == ("theirs", 2)
+    with pytest.raises(ToolError, match="Read it again"):
+        memory.write_note("p", "k", "stale", 1, "key-3")
+
+
+def test_a_newer_ledger_is_refused(home):
+    records.list_runs()
+    sql(home, "UPDATE ahp_version SET version_num = '9999'")
+    database._engine.cache_clear()
+    with pytest.raises(UsageError, match=r"format 9999.*Upgrade"):
+        records.list_runs()
+
+
+def test_a_file_that_is_no_database_is_reported(home):
+    (home / "ledger.db").write_text("not a database\n" * 100)
+    with pytest.raises(StorageError, match="Cannot use the ledger"):
+        records.list_runs()
+
+
+def test_a_later_revision_is_migrated_to(run, home, tmp_path, monkeypatch):
+    """The path that a future release takes, with a revision made up for the test."""
+    migrations = shutil.copytree(Path(database.__file__).with_name("migrations"), tmp_path / "migrations")
+    (migrations / "versions/r9000.py").write_text(
+        f"from alembic import op\nrevision, down_revision = '9000', {schema.REVISION!r}\n"
+        "def upgrade():\n    op.execute(\"UPDATE ahp_runs SET reason = 'migrated'\")\n"
+    )
+    monkeypatch.setattr(database, "__file__", str(tmp_path / "database.py"))
+    monkeypatch.setattr(schema, "REVISION", "9000")
+    database._engine.cache_clear()
+    assert records.get_run("r").reason == "migrated"

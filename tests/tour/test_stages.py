@@ -1,0 +1,191 @@
+"""The stage scripts, as real processes on a real Kitaru store."""
+
+import json
+import os
+import re
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pexpect
+import pytest
+
+from agent_harness_platform.ledger import records, requests
+from tests.harness import until
+from tests.providers import provider
+from tests.support import ROOT, need_bubblewrap
+
+KITARU = str(Path(sys.executable).with_name("kitaru"))
+
+
+@pytest.fixture(autouse=True)
+def _setting(kitaru_store, monkeypatch):
+    need_bubblewrap()
+    monkeypatch.setenv("AHP_SANDBOX", "bubblewrap")
+    monkeypatch.setenv("ZENML_ANALYTICS_OPT_IN", "false")
+
+
+def run(*command, code=0, cwd=ROOT, **env):
+    done = subprocess.run(
+        command, cwd=cwd, env=os.environ | env, input="", text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    assert done.returncode == code and "Traceback" not in done.stdout, done.stdout
+    return done.stdout
+
+
+def stage(number, cwd=ROOT, **options):
+    return run(sys.executable, next(cwd.glob(f"stage_{number}_*.py")).name, cwd=cwd, **options)
+
+
+def processes_holding(text):
+    found = []
+    for path in [*Path("/proc").glob("[0-9]*/environ"), *Path("/proc").glob("[0-9]*/cmdline")]:
+        try:
+            found += [path] * (text.encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def test_the_whole_tour_and_a_planted_secret(backend, home, kitaru_store, tmp_path):
+    token = f"planted-{secrets.token_hex(16)}"
+    for name in ("wiki-token", "webhook-token"):
+        (tmp_path / "secrets" / name).mkdir(parents=True)
+        (tmp_path / "secrets" / name / "value").write_text(token)
+    # With Docker unreachable, the tour must find bubblewrap by itself.
+    engine = {} if backend == "docker" else {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    variables = os.environ | engine | {"AHP_SANDBOX": "", "AHP_SECRETS_DIR": str(tmp_path / "secrets")}
+    lines = []
+    command = [sys.executable, "-m", "tour"]
+    with subprocess.Popen(
+        command, cwd=ROOT, env=variables, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as tour:
+        for line in tour.stdout:
+            lines.append(line)
+            if line.startswith(("[proxy] GET", "[tool] publish")):
+                assert not processes_holding(token)
+    output = "".join(lines)
+    assert tour.returncode == 0 and "Traceback" not in output, output
+    assert [run.status for run in records.list_runs()] == ["completed"] * 6
+    assert set(re.findall(r"started \S+ \((\w+)\)", output)) == {"host", backend}
+    for words in (
+        "commands run on the host",
+        "a scripted model",
+        "I am still in /tmp",
+        "GET wiki.local/snippets/durability -> 200",
+        "The proxy refused the unlisted host",
+        "the token is in no variable, process or file",
+        "the tour answers itself:  ahp answer",
+        "the tour answers itself:  ahp approve",
+        "'title': 'Credentials, for The platform team'",
+    ):
+        assert words in output
+    stored = [path for root in (home, kitaru_store) for path in root.rglob("*") if path.is_file()]
+    assert any(b"Credentials, for The platform" in path.read_bytes() for path in stored if kitaru_store in path.parents)
+    assert token not in output
+    assert [path for path in stored if token.encode() in path.read_bytes()] == []
+
+
+def test_a_real_model_is_used_and_never_sees_the_token():
+    def respond(body):
+        if body["input"][-1].get("role") == "user":
+            return [("exec", {"command": "curl -sSv https://wiki.local/snippets/sandbox; env"})]
+        return "Done."
+
+    with provider(respond) as server:
+        output = stage(4, **server.env, AHP_SECRET_WIKI_TOKEN_VALUE="planted-0123456789abcdef")
+    assert "with openai:gpt-5" in output and "scripted" not in output
+    sent = json.dumps([request.body for request in server.seen])
+    assert "long-lived shell" in sent
+    assert "planted-0123" not in sent and server.env["OPENAI_API_KEY"] not in sent
+
+
+def test_a_failure_between_turns_then_a_repeat_then_a_new_run(home):
+    assert "Agent: I wrote the notes" in stage(2, code=1, FORCE_FAILURE="1")
+    assert records.list_runs()[0].status == "failed"
+    second = stage(2)
+    assert "turn 1 was served from its checkpoint" in second and "model request 1 " not in second
+    assert "the shell is new, and the model is told" in second and "I am still in /tmp" in second
+    [notes] = home.glob("workspace_*/notes.txt")
+    assert len(notes.read_text().splitlines()) == 1
+    repeat = stage(2)
+    assert repeat.count("Agent (from its checkpoint)") == 2 and "[sandbox]" not in repeat
+    inspect = (
+        "import kitaru\nclient = kitaru.KitaruClient()\n"
+        "for found in client.executions.list():\n"
+        "    print([(c.original_call_id is not None, c.metadata) for c in client.executions.get(found.exec_id).checkpoints])"
+    )
+    executions = run(sys.executable, "-c", inspect)
+    assert executions.count("(True") == 3 and "$ pwd && cat" in executions  # from Kitaru's cache; in kitaru.log()
+    assert "checkpoint)" not in stage(2, DISABLE_CACHE="1", AHP_RUNTIME="dbos")
+
+
+def test_editing_a_skill_changes_what_the_agent_does(tmp_path, monkeypatch):
+    for name in ("tour", "skills"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copy(ROOT / "stage_3_skills.py", tmp_path)
+    monkeypatch.setenv("AHP_RUNTIME", "dbos")
+    assert "Agent: Kernel: Linux" in stage(3, cwd=tmp_path)
+    skill = tmp_path / "skills/system-report/SKILL.md"
+    skill.write_text(skill.read_text().replace("Kernel: $(uname -sr)", "Sum: $((40 + 2))"))
+    assert "Agent: Sum: 42" in stage(3, cwd=tmp_path)
+
+
+class TestStage6:
+    def test_at_a_terminal(self):
+        child = pexpect.spawn(sys.executable, ["stage_6_hitl.py"], cwd=ROOT, timeout=180, encoding="utf-8")
+        for question, answer in (("Who is this summary for", "the pty"), ("Answer yes, or no", "yes")):
+            child.expect(f"Question: .*{question}")
+            child.expect("\n> ")
+            child.sendline(answer)
+        child.expect("webhook.local received: .*Credentials, for the pty")
+        child.expect(pexpect.EOF)
+        assert child.wait() == 0
+
+    def test_with_the_commands_that_it_prints(self):
+        output = stage(6, code=3)
+        for _ in range(2):
+            for command in re.findall(r"kitaru executions .*", output)[-2:]:
+                output = run("sh", "-c", command.replace("kitaru", KITARU, 1))
+        assert "Credentials, for your answer" in output
+        [finished] = records.list_runs()
+        assert finished.status == "completed"
+        assert [request.channel for request in requests.requests_of(finished.id)] == ["kitaru", "kitaru"]
+
+    def test_through_a_kitaru_server(self, tmp_path):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        run(KITARU, "login", "--port", str(port), BROWSER="true", AUTO_OPEN_DASHBOARD="false")
+        try:
+            with (
+                (tmp_path / "log").open("w") as log,
+                subprocess.Popen(
+                    [sys.executable, "stage_6_hitl.py"],
+                    cwd=ROOT,
+                    env=os.environ | {"AHP_WAIT": "1"},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                ) as process,
+                httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1", trust_env=False, timeout=60) as api,
+            ):
+                try:
+                    token = api.post("/login", data={"username": "default", "password": ""}).json()["access_token"]
+                    api.headers["Authorization"] = f"Bearer {token}"
+                    for answer in ("the dashboard", True):
+                        waits = lambda: api.get("/run_wait_conditions?status=pending&project=default").json()["items"]  # noqa: E731
+                        [wait] = until(waits, 200)
+                        body = {"resolution": "continue", "result": answer}
+                        api.put(f"/run_wait_conditions/{wait['id']}/resolve", json=body).raise_for_status()
+                    assert process.wait(200) == 0
+                finally:
+                    process.send_signal(signal.SIGKILL)
+        finally:
+            run(KITARU, "logout")
+        assert "Credentials, for the dashboard" in (tmp_path / "log").read_text()
