@@ -85,7 +85,8 @@ async def _name(request: Request) -> str:
     return str(request.state.operator.name)
 
 
-Act, By = Annotated[Actions, Depends(_actions)], Annotated[str, Depends(_name)]
+Act = Annotated[Actions, Depends(_actions)]
+By = Annotated[str, Depends(_name)]
 Search = Annotated[str, Query(max_length=200, description="Text in the run's id, agent or task.")]
 Before = Annotated[float | None, Query(allow_inf_nan=False, description="The last page's last `created_at`.")]
 StepNumber = Annotated[int, Path(ge=1, le=10**9)]

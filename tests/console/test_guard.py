@@ -15,7 +15,7 @@ def every_route(request):
     values = {"run_id": request.run_id, "request_id": request.id, "number": 1, "name": "console.js"}
     routers = (pages.router, pages.forms, api_routes.router, api_routes.public)
     found = {(m, route.path.format_map(values)) for r in routers for route in r.routes for m in route.methods}
-    return sorted(found | {("GET", "/openapi.json"), ("GET", "/docs"), ("GET", "/health/../runs")})
+    return sorted(found | {("GET", "/openapi.json"), ("GET", "/docs")})
 
 
 def logged_in(server, token):

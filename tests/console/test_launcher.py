@@ -57,8 +57,8 @@ def test_children_are_bounded_and_leave_no_log(home, tmp_path):
 def test_with_detach_a_new_run_goes_to_the_workers(tmp_path):
     with Launcher(1) as launcher:
         run, _ = Actions(launcher, {"test": scripted(tmp_path, ["Done."])}, detach=True).start(None, "Go", "k", by="a")
-        until(lambda: records.get_run(run.id).status == "queued" or launcher.failure(run))
-    assert records.get_run(run.id).entry["detached"]
+        until(lambda: (now := records.get_run(run.id)).status == "queued" or launcher.failure(now))
+    assert records.get_run(run.id).entry.get("detached")
 
 
 def test_the_server_imports_no_runtime_even_to_cancel():
