@@ -10,9 +10,9 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from agent_harness_platform import BubblewrapSandbox, DockerSandbox, HarnessError, Profile, RunResult, Sandbox
+from agent_harness_platform import BubblewrapSandbox, DockerSandbox, HarnessError, Profile, Sandbox
 from agent_harness_platform.errors import UsageError
 from agent_harness_platform.ledger import records
 from agent_harness_platform.logs import show_progress
@@ -20,12 +20,17 @@ from agent_harness_platform.runtime import runtime_name
 from agent_harness_platform.sandbox import resolve_backend
 from agent_harness_platform.sandbox.settings import SandboxSettings
 from agent_harness_platform.secrets import Secrets
+from agent_harness_platform.startup import quicken
 from agent_harness_platform.text import printable
 from mocks import Mocks, running_mocks
+
+if TYPE_CHECKING:
+    from agent_harness_platform import RunResult
 
 ROOT = Path(__file__).resolve().parent.parent
 SKILLS = ROOT / "skills"
 log = logging.getLogger("agent_harness_platform.tour")
+quicken()
 show_progress()
 
 
@@ -72,7 +77,7 @@ def routed(profile: Profile, servers: Mocks) -> Profile:
     return profile.overridden({"upstream": {"connect_to": routes, "ca_bundle": servers.ca_file}})
 
 
-def show(result: RunResult[str]) -> None:
+def show(result: "RunResult[str]") -> None:
     print(f"\nAgent{' (from its checkpoint)' * result.replayed}: {printable(result.output)}\n", flush=True)
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from ..errors import HarnessError, UsageError
+from ..startup import quicken
 from ..text import printable
 from .output import Stdout
 from .parser import build_parser
@@ -18,6 +19,7 @@ def main(argv: list[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     from ..logs import show_progress
 
+    quicken()
     show_progress()
     out = Stdout(args.json)
     try:

@@ -56,7 +56,7 @@ def test_waiting_and_deciding(tmp_path):
     assert f"ahp approve {request['id']} && ahp resume r" in done.stderr
     for text in (done.stderr, listing := ahp("approvals").stdout, ahp("show", "r").stdout):
         assert not set(text) & set("\x1b\r\u202e")
-    assert "  | echo hi \\x1b[2K\\r\\u202e\n  | rm x\n" in listing
+    assert "  | $ echo hi \\x1b[2K\\r\\u202e\n  | rm x\n" in listing
     assert "Only ada" in ahp("approve", request["id"], code=2).stderr
     ahp("approve", request["id"], code=2, env={"AHP_TOKEN": operators.add_operator("ada", "viewer")})
     as_ada = {"AHP_TOKEN": ahp("operators", "add", "ada").stdout.strip()}
