@@ -90,6 +90,9 @@ class Toolbox:
             log.info("%s: %s", one_line(call.tool_name, 40), one_line(redact(str(error), self._secrets.known()), 300))
         if isinstance(outcome, Request):
             return outcome
+        if step.state == "started" and step.intent.get("mutating") and outcome.get("failed") and "sent" not in outcome:
+            doubt = "An earlier try was interrupted and may have taken effect. Check before retrying."
+            outcome |= {"unknown": True, "note": f"{outcome.get('note', '')} {doubt}".strip()}
         if step.number in self._asked:
             requests.withdraw(self._lease.run.id, "the call could no longer run as shown", step.number)
         for key in outcome.keys() & {"result", "note"}:
@@ -182,9 +185,9 @@ class Toolbox:
                 approvals.announce(self._profile, self._secrets, self._lease, request)
                 self._asked.add(request.step)
 
-    def _begin(self, step: Step, repeatable: bool) -> None:
+    def _begin(self, step: Step, repeatable: bool, **facts: bool) -> None:
         """The intent is durable before the effect can start."""
-        self._lease.save(replace(step, intent=step.intent | {"repeatable": repeatable}, state="started"))
+        self._lease.save(replace(step, intent=step.intent | {"repeatable": repeatable} | facts, state="started"))
 
     def _key(self, step: Step) -> str:
         return f"{self._lease.run.nonce}-{step.number}"
@@ -231,7 +234,7 @@ class Toolbox:
 
     def _service(self, step: Step, args: dict[str, Any]) -> Outcome:
         service = self._services.services[name := args["service_name"]]
-        self._begin(step, service.idempotent or not service.mutating)
+        self._begin(step, service.idempotent or not service.mutating, mutating=service.mutating)
         key = self._key(step)
         return {"result": self._services.call(name, args["args"], run_id=self._lease.run.id, idempotency_key=key)}
 

@@ -204,5 +204,5 @@ def check_portable(run: Run) -> None:
 
 def _tidy_runtime(run: Run) -> Tidy | None:
     handle = RunHandle(run.id, f"{run.id}/{run.nonce}", run.executions, lambda execution: None)
-    runtime = make_runtime(run.runtime, handle) if run.executions else None
+    runtime = make_runtime(run.runtime, handle)  # even with no execution on record: a kill may have come first
     return runtime if isinstance(runtime, Tidy) else None

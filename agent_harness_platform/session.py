@@ -18,7 +18,7 @@ from .models import Models
 from .profile import Profile
 from .redact import redact
 from .runtime import make_runtime
-from .runtime.base import HandedOver, RunHandle, Runtime
+from .runtime.base import HandedOver, RunHandle, Runtime, Tidy
 from .sandbox.base import Sandbox
 from .text import one_line
 from .workbench import secrets_for
@@ -101,6 +101,10 @@ class Session:
 
         run = self.lease.run
         return make_runtime(run.runtime, RunHandle(run.id, f"{run.id}/{run.nonce}", run.executions, record_execution))
+
+    def abandon_executions(self) -> None:
+        if self.lease.run.executions and isinstance(runtime := self.runtime(), Tidy):
+            runtime.abandon()
 
     def skip_to_last_turn(self) -> str:
         """Replay all earlier turns straight from the ledger, and return the last turn's prompt."""

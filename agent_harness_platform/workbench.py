@@ -1,12 +1,13 @@
 """Where commands run: the sandbox, its proxy and its workspace, kept in step with the ledger."""
 
 import shlex
+import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from .errors import ToolError, UsageError
+from .errors import StorageError, ToolError, UsageError
 from .fields import load_object
 from .gate import RunGate
 from .ledger.lease import Lease
@@ -147,7 +148,9 @@ class Workbench:
 
     def snapshot(self) -> dict[str, str]:
         """The new snapshot, if the workspace changed."""
-        before = self._snapshot
+        before, disk = self._snapshot, shutil.disk_usage(self._directory) if self._mounted else None
+        if disk and disk.free < 64 * 1024 < disk.total:  # the command may have lost writes, so it must not count
+            raise StorageError(f"The disk that holds {self._directory} is full. Free some space, then resume.")
         self._snapshot = self._snapshots.take(self._directory) if self._mounted else before
         return {} if self._snapshot == before else {"snapshot": self._snapshot}
 

@@ -13,9 +13,11 @@ import sqlalchemy as sa
 
 from ..errors import ConflictError, StorageError
 from ..fields import parse_duration
+from ..paths import workspace_of
+from ..workspace import remove_tree
 from . import audit
 from .database import clock, transact
-from .records import Run, Step, get_run, lock_file, write_step
+from .records import Run, Step, get_run, holder_died, lock_file, write_step
 from .schema import runs
 
 
@@ -48,6 +50,8 @@ class Lease:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not self._extend(self._seconds, *unchanged, runs.c.lease_expires <= before.lease_expires):
                 raise busy
+            if before.lease_expires and lock_file(before).exists() and not holder_died(before):
+                remove_tree(workspace_of(before.id))  # a suspended process's sandbox still runs, and writes there
         except BaseException as error:
             self._lock.close()
             raise (busy if isinstance(error, BlockingIOError) else error) from None

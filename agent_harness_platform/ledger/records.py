@@ -172,11 +172,11 @@ def _select(*where: sa.ColumnElement[bool], limit: int | None = None) -> list[Ru
         rows = connection.execute(query.order_by(runs.c.created_at.desc()).limit(limit)).mappings()
         return [Run(**row) for row in rows]
 
-    found = [replace(run, driven=bool(run.driven) and not _holder_died(run)) for run in transact(select)]
+    found = [replace(run, driven=bool(run.driven) and not holder_died(run)) for run in transact(select)]
     return [replace(run, status="interrupted") if run.status == "running" and not run.driven else run for run in found]
 
 
-def _holder_died(run: Run) -> bool:
+def holder_died(run: Run) -> bool:
     try:
         with lock_file(run).open() as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

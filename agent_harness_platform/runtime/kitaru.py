@@ -7,6 +7,8 @@ its checkpoints are cached on one input, the run's key and the step's name. The 
 import contextlib
 import fcntl
 import logging
+import os
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -16,13 +18,17 @@ from uuid import UUID
 
 import kitaru
 from kitaru.errors import KitaruError
+from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 from zenml.client import Client
+from zenml.config.global_config import GlobalConfiguration
 from zenml.enums import ExecutionStatus, RunWaitConditionResolution
 from zenml.exceptions import ZenMLBaseException
 from zenml.execution.pipeline.dynamic.runner import RunPaused as PauseSignal
 from zenml.models import PipelineRunUpdate
 from zenml.utils import source_utils
+from zenml.utils.pagination_utils import depaginate
+from zenml.zen_stores.base_zen_store import BaseZenStore
 
 from ..errors import HarnessError, RunPaused, StorageError
 from ..fields import load_object
@@ -63,6 +69,8 @@ def current_execution() -> str | None:
 class KitaruRuntime:
     def __init__(self, run: RunHandle) -> None:
         self._run, self._earlier = run, list(run.executions)
+        self._prefix = f"{run.key.replace('/', '.')}."
+        """Starts the name of each execution of our own flow, so that one killed before it was recorded is found."""
 
     def execute(self, body: Callable[[], None]) -> None:
         if current_execution():
@@ -80,6 +88,7 @@ class KitaruRuntime:
         with _one_flow_at_a_time, _given(own_flow), _quiet():
             try:
                 _prepare_store()
+                agent_run._pipeline._run_args["run_name"] = self._prefix + "{date}-{time}"
                 agent_run.run(self._run.id)
             except Exception as error:
                 failure = failure or _unusable(error)
@@ -104,9 +113,12 @@ class KitaruRuntime:
         try:
             with _given(work), _quiet():
                 checkpoint = agent_step(f"{self._run.key}/{name}", id=f"{self._run.id}.{name}")
-                return checkpoint.load() if result is None else result
+                if result is None:
+                    with contextlib.suppress(RuntimeError, ValueError, OSError):
+                        result = checkpoint.load()
         except Exception as error:
             raise failure or _unusable(error) from None
+        return fn() if result is None else result  # the checkpoint's file is gone or damaged, and the ledger will do
 
     def wait(self, request: Wait) -> None:
         for execution in self._earlier:  # an answer that was given to a dead execution counts too
@@ -134,19 +146,24 @@ class KitaruRuntime:
                 request.answer(value, by=_who(_conditions(execution, request)[-1]), channel="kitaru")
 
     def abandon(self) -> None:
-        with _quiet():
-            for execution in self._earlier[-2:]:
+        with _quiet(), contextlib.suppress(*_STORE_ERRORS):
+            _prepare_store()
+            for execution in {*self._earlier[-2:], *self._named(in_progress=True)} - {current_execution() or ""}:
                 _retire(execution)
 
     def forget(self) -> None:
         try:
             with _quiet():
-                client = Client()
-                for execution in reversed(self._earlier):
-                    with contextlib.suppress(KeyError):  # a moved or emptied store
-                        _delete_execution(client, execution, f"{self._run.id}.")
+                _prepare_store()
+                for execution in {*self._earlier, *self._named()}:
+                    with contextlib.suppress(KeyError):  # an emptied store
+                        _delete_execution(Client(), execution)
         except _STORE_ERRORS as error:
             raise _unusable(error) from None
+
+    def _named(self, **filters: Any) -> list[str]:
+        found = depaginate(Client().list_pipeline_runs, name=f"startswith:{self._prefix}", **filters)
+        return [str(execution.id) for execution in found]
 
     def _inside_flow(self, body: Callable[[], None]) -> None:
         execution = current_execution() or ""
@@ -229,7 +246,17 @@ def _prepare_store() -> None:
         source_utils.set_custom_source_root(str(Path.cwd()))
     with open(home() / "kitaru.lock", "a") as lock:  # two processes that set up a new store at once would break it
         fcntl.flock(lock, fcntl.LOCK_EX)
+        _create_database(GlobalConfiguration().store_configuration.url)
         _ = Client().active_stack_model
+
+
+def _create_database(url: str) -> None:
+    """Kitaru takes many transactions to set up its database, and never repairs one that a kill left half made."""
+    if url.startswith("sqlite:///") and not (path := Path(url.removeprefix("sqlite:///"))).exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as draft, contextlib.suppress(FileExistsError):
+            BaseZenStore.create_store(BaseZenStore.get_default_store_config(draft))
+            os.link(Path(draft, "zenml.db"), path)
 
 
 def _conditions(execution: str, request: Wait) -> list[Any]:
@@ -257,17 +284,23 @@ def _retire(execution: str) -> None:
             Client().zen_store.update_run(UUID(execution), update)
 
 
-def _delete_execution(client: Client, execution: str, prefix: str) -> None:
-    run = client.get_pipeline_run(execution)
-    ours = [step for name, step in run.steps.items() if name.startswith(prefix)]
-    versions = {version.id: version for step in ours for outputs in step.outputs.values() for version in outputs}
-    logs = [entry.uri for entry in run.log_collection or () if entry.uri]
+def _delete_execution(client: Client, execution: str) -> None:
+    """Kitaru's own deletion leaves the checkpoints' files and logged lines. The execution goes after those."""
+    run, files = client.get_pipeline_run(execution), client.active_stack.artifact_store
+    steps = [step for step in run.steps.values() if step.spec.source.import_path.endswith("_agent_step")]
+    for step in steps:
+        if files.exists(directory := os.path.join(files.path, step.name, "output", str(step.id))):
+            files.rmtree(directory)
+        if engine := getattr(client.zen_store, "engine", None):  # a Kitaru server has no way to delete metadata
+            with engine.begin() as connection:
+                connection.execute(text("DELETE FROM run_metadata WHERE publisher_step_id = :id"), {"id": step.id.hex})
+    artifacts = [group for step in steps for group in (*step.inputs.values(), *step.outputs.values())]
+    for uri in filter(files.exists, [entry.uri for entry in run.log_collection or () if entry.uri]):
+        files.remove(uri)
     client.delete_pipeline_run(run.id)
-    for version in versions.values():
-        with contextlib.suppress(ValueError):  # an earlier execution shares it, and goes next
-            client.delete_artifact_version(version.id, delete_from_artifact_store=True)
-    for uri in filter(client.active_stack.artifact_store.exists, logs):
-        client.active_stack.artifact_store.remove(uri)
+    for version in (version for group in artifacts for version in group):
+        with contextlib.suppress(ValueError, KeyError):  # another execution shares it, or it is deleted already
+            client.delete_artifact_version(version.id, delete_from_artifact_store=files.exists(version.uri))
 
 
 def _unusable(error: Exception) -> HarnessError:

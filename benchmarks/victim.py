@@ -1,0 +1,249 @@
+"""Real `ahp` processes that are cheap to start and that SIGKILL themselves at a chosen moment.
+
+A server does the imports once and forks a victim for each command. The library has no hooks for this: the victim wraps
+whatever makes something durable or visible, and so has a *boundary* just before and just after each write. A boundary
+is named by the kind of step, the write and the side, as in `post/ledger:request_sent/after`.
+"""
+
+import contextlib
+import importlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+PACKAGE = "agent_harness_platform"
+KILLED = -signal.SIGKILL
+_PRELOADED = f"""{PACKAGE}.agent {PACKAGE}.sandbox.bubblewrap {PACKAGE}.cli.drive {PACKAGE}.cli.manage
+{PACKAGE}.runtime.dbos docker httpx httpcore
+{PACKAGE}.runtime.kitaru zenml.zen_stores.sql_zen_store zenml.materializers zenml.orchestrators.local.local_orchestrator
+zenml.integrations.registry sqlalchemy.dialects.sqlite"""
+
+
+@dataclass
+class Victim:
+    pid: int
+    stem: Path
+    server: "ForkServer"
+    code: int | None = None
+
+    def poll(self) -> int | None:
+        self.code = self.server.ask({"poll": self.pid}) if self.code is None else self.code
+        return self.code
+
+    def wait(self, seconds: float = 300) -> int:
+        give_up = time.monotonic() + seconds
+        while (code := self.poll()) is None:
+            if time.monotonic() > give_up:
+                self.kill()
+                raise TimeoutError(f"The victim hangs. It said:\n{self.output}")
+            time.sleep(0.02)
+        return code
+
+    def kill(self) -> None:
+        if self.poll() is None:  # not reaped, so the id is still its own
+            os.kill(self.pid, signal.SIGKILL)
+            self.wait()
+
+    @property
+    def output(self) -> str:
+        return self._read(".log")
+
+    @property
+    def trace(self) -> list[tuple[int, str]]:
+        """Each boundary that it reached, with the number of the step."""
+        return [(int(step), name) for step, name in map(str.split, self._read(".trace").splitlines())]
+
+    def _read(self, suffix: str) -> str:
+        path = self.stem.with_suffix(suffix)
+        return path.read_text(errors="replace") if path.exists() else ""
+
+
+class ForkServer:
+    def __init__(self, directory: Path) -> None:
+        self._directory, self._lock, self._victims = directory, threading.Lock(), list[Victim]()
+        self._numbers = itertools.count()
+        command, root = [sys.executable, "-m", "benchmarks.victim"], Path(__file__).parent.parent
+        self._process = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+
+    def start(self, *argv: object, env: Mapping[str, str] | None = None, **plan: Any) -> Victim:
+        """Run `ahp ARGV` with this process's variables and `env`. The `plan` says when it dies:
+
+        - `at`: at the first boundary whose name holds this text, or at that one of step `step`;
+        - `past`: at the first boundary that is not in this list;
+        - `count` and `delay`: that many seconds after it has passed that many boundaries.
+
+        A sandbox ends by itself when its socket closes. With `linger`, another process keeps that socket open.
+        `program="kitaru"` runs that command in place of `ahp`.
+        """
+        stem = self._directory / f"victim-{next(self._numbers)}"
+        order = {"argv": list(map(str, argv)), "env": {**os.environ, **(env or {})}, "stem": str(stem), "plan": plan}
+        self._victims.append(victim := Victim(self.ask(order), stem, self))
+        return victim
+
+    def ask(self, order: dict[str, Any]) -> Any:
+        assert self._process.stdin and self._process.stdout
+        with self._lock:
+            self._process.stdin.write(json.dumps(order).encode() + b"\n")
+            return json.loads(self._process.stdout.readline())
+
+    def close(self) -> None:
+        for victim in self._victims:
+            victim.kill()
+        self._process.communicate()
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    for module in _PRELOADED.split():
+        importlib.import_module(module)
+    importlib.import_module("sqlalchemy.orm").configure_mappers()
+    importlib.import_module("gc").freeze()
+    for line in sys.stdin:
+        order = json.loads(line)
+        if "poll" in order:
+            pid, status = os.waitpid(order["poll"], os.WNOHANG)
+            print(json.dumps(os.waitstatus_to_exitcode(status) if pid else None), file=replies)
+        elif pid := os.fork():
+            print(pid, file=replies)
+        else:
+            replies.close()
+            _live(**order)
+
+
+def _live(argv: list[str], env: dict[str, str], stem: str, plan: dict[str, Any]) -> NoReturn:
+    code = 70
+    try:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(os.open(f"{stem}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
+        os.dup2(1, 2)
+        os.environ.clear()
+        os.environ.update({"ZENML_ANALYTICS_OPT_IN": "false"} | env)
+        os.environ["ZENML_CONFIG_PATH"] = env["KITARU_CONFIG_PATH"]  # as Kitaru's import would have
+        os.chdir(Path(stem).parent)
+        if plan.pop("linger", False):
+            _wrap(f"{PACKAGE}.sandbox.channel:ProcessChannel.start", _share_the_socket)
+        program = plan.pop("program", "ahp")
+        _Boundaries(f"{stem}.trace", **plan).install()
+        sys.argv = [program, *argv]
+        code = _main(program)() or 0
+    except SystemExit as request:
+        code = int(request.code or 0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        os._exit(code)
+
+
+class _Boundaries:
+    def __init__(
+        self,
+        trace: str,
+        at: str | None = None,
+        step: int | None = None,
+        past: Sequence[str] | None = None,
+        count: int | None = None,
+        delay: float = 0,
+    ) -> None:
+        self._at, self._at_step, self._past, self._count, self._delay = at, step, past, count, delay
+        self._trace = os.open(trace, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._lock, self._thread, self._passed = threading.Lock(), threading.local(), 0
+        self._step, self._kind = 0, "start"
+
+    def reach(self, write: str, side: str) -> None:
+        with self._lock:
+            name, self._passed = f"{self._kind}/{write}/{side}", self._passed + 1
+            os.write(self._trace, f"{self._step} {name}\n".encode())
+            chosen = self._at is not None and self._at in name and self._at_step in (None, self._step)
+            if chosen or (self._past is not None and name not in self._past):
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self._passed == self._count:
+                threading.Timer(self._delay, os.kill, [os.getpid(), signal.SIGKILL]).start()
+
+    def install(self) -> None:
+        for target, write in {
+            "workspace.store:DirectoryStore.publish": "snapshot",
+            "workspace.snapshots:Snapshots.restore": "restore",
+            "gate:RunGate.admit": "admit",
+            "workbench:Workbench.run": "command",
+            "services.registry:ServiceRegistry.call": "service",
+            "models:Models.request": "request",
+        }.items():
+            _wrap(f"{PACKAGE}.{target}", self._named(write))
+        _wrap(f"{PACKAGE}.agent:Agent._request_model", self._enter_step)
+        _wrap(f"{PACKAGE}.agent:Agent._call_tool", self._enter_step)
+        _wrap(f"{PACKAGE}.ledger.audit:append", self._note_kind)
+        _wrap("sqlalchemy.engine.base:Connection._commit_impl", self._commit)
+
+    def _named(self, write: str) -> Callable[..., Any]:
+        return lambda *_: self._around(write)
+
+    @contextlib.contextmanager
+    def _around(self, write: str) -> Iterator[None]:
+        self.reach(write, "before")
+        yield
+        self.reach(write, "after")
+
+    def _commit(self, connection: Any) -> contextlib.AbstractContextManager[None]:
+        """Every transaction that wrote something: the ledger's, Kitaru's and DBOS's."""
+        kind, database = vars(self._thread).pop("kind", None), Path(connection.engine.url.database).stem
+        polling = threading.current_thread().name == "ahp-lease" or (database == "dbos" and not _in_main_thread())
+        if polling or not getattr(connection.connection.dbapi_connection, "in_transaction", False):
+            return contextlib.nullcontext()
+        return self._around(f"{database}:{kind}" if kind else database)
+
+    def _note_kind(self, connection: Any, run_id: str, kind: str, *_: Any) -> contextlib.nullcontext[None]:
+        self._thread.kind = kind
+        return contextlib.nullcontext()
+
+    def _enter_step(self, agent: Any) -> contextlib.nullcontext[None]:
+        conversation = agent._session.conversation
+        self._step, self._kind = conversation.number + 1, "model"
+        if conversation.calls:
+            call = conversation.calls[0]
+            args = call.args_as_dict()
+            self._kind = "post" if "curl" in args.get("command", "") else args.get("service_name", call.tool_name)
+        return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _share_the_socket(channel: Any) -> Iterator[None]:
+    yield
+    until_the_sandbox_hangs_up = "import select; p = select.poll(); p.register(0, 0); p.poll(300_000)"
+    subprocess.Popen([sys.executable, "-IS", "-c", until_the_sandbox_hangs_up], stdin=channel.socket)
+
+
+def _main(program: str) -> Any:
+    module, name = {"ahp": (f"{PACKAGE}.cli", "main"), "kitaru": ("kitaru.cli", "cli")}[program]
+    return getattr(importlib.import_module(module), name)
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _wrap(target: str, context: Callable[..., Any]) -> None:
+    module, _, path = target.partition(":")
+    holder, _, name = path.rpartition(".")
+    owner = getattr(importlib.import_module(module), holder) if holder else importlib.import_module(module)
+    original = getattr(owner, name)
+
+    def wrapped(*args: Any, **options: Any) -> Any:
+        with context(*args):
+            return original(*args, **options)
+
+    setattr(owner, name, wrapped)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,118 @@
+"""Stores that fill up, move, grow and are deleted."""
+
+import contextlib
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from agent_harness_platform.ledger import records
+from agent_harness_platform.paths import workspace_of
+from benchmarks.victim import KILLED, PACKAGE
+from tests.harness import outcomes, sh, until, write_profile
+from tests.support import ROOT, need
+
+APPENDS = [*(sh(f"echo {number} >> log") for number in range(3)), "done"]
+
+
+@pytest.fixture
+def disk(tmp_path, monkeypatch):
+    """A small file system that holds `AHP_HOME`."""
+    (path := tmp_path / "disk").mkdir()
+    mount = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", path], capture_output=True)
+    need(mount.returncode == 0, "this user may not mount a tmpfs")
+    monkeypatch.setenv("AHP_HOME", str(path / "home"))
+    yield path
+    subprocess.run(["umount", "--lazy", path], check=True)
+
+
+def leave_free(disk, size):
+    (filler := disk / "filler").unlink(missing_ok=True)
+    filler.write_bytes(bytes(shutil.disk_usage(disk).free - size))
+
+
+@pytest.mark.parametrize(("runtime", "room"), [("dbos", 60_000), ("kitaru", 150_000)])
+def test_a_full_disk_stops_the_run_cleanly_again_and_again(
+    ahp, server, disk, kitaru_store, tmp_path, monkeypatch, runtime, room
+):
+    monkeypatch.setenv("KITARU_CONFIG_PATH", str(shutil.copytree(kitaru_store, disk / "kitaru")))
+    profile = write_profile(tmp_path, APPENDS, runtime=runtime)
+    ahp("run", profile, "Go.", "--run-id", "r", at="command/after", code=KILLED)
+    for attempt in range(3):  # so that the disk runs out at a different write each time
+        leave_free(disk, attempt * room)
+        said = ahp("resume", "r", code=1).partition("ahp: ")[2]
+        assert "disk" in said or "space" in said
+    leave_free(disk, 8_000_000)
+    ahp("resume", "r")
+    assert (workspace_of("r") / "log").read_text() == "0\n1\n2\n"
+
+
+def test_a_write_that_a_full_disk_refused_is_not_committed(ahp, server, disk, tmp_path, monkeypatch):
+    monkeypatch.setenv("AHP_DATABASE_URL", f"sqlite:///{tmp_path}/ledger.db")  # as in a fleet, these two have room
+    monkeypatch.setenv("AHP_SNAPSHOT_STORE", str(tmp_path / "snapshots"))
+    command = "touch ready; for _ in {1..3000}; do [ -e go ] && break; sleep 0.02; done; echo line >> log; true"
+    arguments = "run", write_profile(tmp_path, [sh(command), "done"]), "Go.", "--run-id", "r"
+    for room, code in ((0, 1), (8_000_000, 0)):
+        victim = server.start(*arguments)
+        until(lambda: "$ touch" in victim.output and (workspace_of("r") / "ready").exists())  # noqa: B023
+        leave_free(disk, room)
+        (workspace_of("r") / "go").touch()
+        assert victim.wait() == code and "Traceback" not in victim.output, victim.output
+        leave_free(disk, 8_000_000)
+    assert (workspace_of("r") / "log").read_text() == "line\n"
+
+
+def test_moving_the_stores_and_renaming_the_package_repeats_nothing(ahp, home, kitaru_store, tmp_path, monkeypatch):
+    profile = write_profile(tmp_path, APPENDS, runtime="kitaru", checkpoint_strategy="turn")
+    ahp("run", profile, "Go.", "--run-id", "r", at="command/after", step=5, code=KILLED)
+    monkeypatch.setenv("AHP_HOME", str(shutil.move(home, tmp_path / "new home")))
+    monkeypatch.setenv("KITARU_CONFIG_PATH", str(shutil.move(kitaru_store, tmp_path / "new store")))
+    finished = records.steps_of("r")[:4]
+    for source in shutil.copytree(ROOT / PACKAGE, tmp_path / "renamed").rglob("*.py"):
+        source.write_text(source.read_text().replace(PACKAGE, "renamed"))
+    command = [sys.executable, "-m", "renamed.cli", "resume", "r"]
+    resumed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, input="")
+    assert (resumed.returncode, resumed.stdout) == (0, "done\n"), resumed.stderr
+    assert "$ echo 1" in resumed.stderr and "$ echo 0" not in resumed.stderr and "request 2" not in resumed.stderr
+    assert records.steps_of("r")[:4] == finished
+    assert (workspace_of("r") / "log").read_text() == "0\n1\n2\n"
+
+
+def test_200_turns_of_30_kb_grow_linearly(ahp, home, tmp_path):
+    def stored():
+        for path in home.glob("*.db"):
+            with contextlib.closing(sqlite3.connect(path)) as database:
+                database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        return sum(path.stat().st_size for path in home.rglob("*") if path.is_file())
+
+    steps = [sh("printf '%030000d' 0; echo turn >> log")]
+    profile = write_profile(tmp_path, steps, budget={"max_turns": 100, "max_tool_calls": None})
+    ahp("run", profile, "Go.", "--run-id", "r", code=4)
+    half = stored()
+    ahp("resume", "r", "--budget", "max_turns=200", code=4)
+    assert [len(outcome["result"]) // 1000 for outcome in outcomes("r")] == [30] * 200
+    assert stored() < min(2.1 * half, 4 * 200 * 30_000)
+
+
+@pytest.mark.parametrize(("runtime", "store"), [("dbos", "dbos"), ("kitaru", "zenml")])
+def test_rm_and_prune_leave_no_trace(ahp, home, kitaru_store, tmp_path, runtime, store):
+    def holders():
+        files = [path for root in (home, kitaru_store) for path in root.rglob("*") if path.is_file()]
+        return {path.name for path in files if b"MARKER" in path.read_bytes()}
+
+    steps = [sh("echo MARKER | tee log"), sh("touch MARKER"), "done"]
+    policy = {"rules": [{"command": "touch*", "risk": "high"}]}
+    command = "run", write_profile(tmp_path, steps, runtime=runtime, policy=policy), "Say MARKER.", "--run-id", "r"
+    ahp(*command, at=f"model/{store}/before", code=KILLED)  # a checkpoint that is half written
+    ahp(*command, code=3)
+    assert {"log", "data.json" if runtime == "kitaru" else "log"} <= holders()
+    ahp("prune", "--older-than", "0")
+    assert records.get_run("r").status == "waiting"
+    if runtime == "dbos":
+        ahp("cancel", "r")
+    ahp(*(["rm", "r"] if runtime == "kitaru" else ["prune", "--older-than", "0"]))
+    assert holders() == set()
+    assert (records.find_run("r"), os.listdir(home / "locks"), os.listdir(home / "snapshots")) == (None, [], [])
