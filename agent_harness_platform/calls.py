@@ -165,6 +165,8 @@ class Toolbox:
     ) -> Request:
         shell = state.shell or self.bench.first_shell if tool == "exec" and self.bench else None
         why = "it tried to send a request under a high-risk proxy rule" if held else verdict.why
+        if shell and shell["env"]:
+            why += ". It has exported variables, so if its shell ends first, the model gets it back and must ask again"
         return approvals.request_for(self._profile, self._lease.run, number, tool, args, shell, why, held)
 
     def _ask(self, first: Request, conversation: Conversation) -> None:

@@ -160,4 +160,4 @@ class Workbench:
 
 
 def handed_back() -> ToolError:
-    return ToolError(f"{NOT_RUN} Its variables or its directory differ now. Send it again with what it needs.")
+    return ToolError(f"{NOT_RUN} Send it again, and set its variables and its directory in the same command.")

@@ -78,10 +78,12 @@ def test_an_approval_does_not_follow_the_call_to_another_directory(tmp_path, hom
 
 def test_a_command_whose_variables_are_gone_is_handed_back(tmp_path, home):
     [request] = start(tmp_path, [sh("export TO=bo"), sh("pay $TO"), "ok"])
+    assert "exported variables" in request.why
     decide(request)
     [again] = pause()  # the scripted model sends it again, and that needs its own approval
     assert again.id != request.id
-    assert "was not run" in outcomes("r")[1]["note"]
+    assert "exported variables" not in again.why
+    assert "was not run" in outcomes("r")[1]["note"] and "in the same command" in outcomes("r")[1]["note"]
     assert not (home / "workspace_r/paid").exists()
 
 
