@@ -31,7 +31,7 @@ runs = Table(
     Column("nonce", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("task", Text, nullable=False, default=""),
-    Column("status", Text, nullable=False, index=True),
+    Column("status", Text, nullable=False),
     Column("reason", Text, nullable=False, default=""),
     Column("output", Json),
     Column("runtime", Text, nullable=False),
@@ -53,6 +53,7 @@ runs = Table(
     Column("lease_expires", Double, nullable=False, default=0),
     Column("audit_count", Integer, nullable=False, default=0),
     Column("audit_seal", Text, nullable=False, default=""),
+    sa.Index("ix_ahp_runs_status_created_at", "status", "created_at"),
 )
 
 steps = Table(
