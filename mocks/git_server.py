@@ -14,7 +14,12 @@ from .tls import Authority, Handler, Served, serving
 
 @contextlib.contextmanager
 def running_git_server(
-    root: Path, token: str, user: str = "x-access-token", host: str = "git.local", authority: Authority | None = None
+    root: Path,
+    token: str,
+    user: str = "x-access-token",
+    host: str = "git.local",
+    authority: Authority | None = None,
+    port: int = 0,
 ) -> Iterator[Served]:
     """Serve the bare repository `root/NAME.git` as `https://HOST/NAME.git`, for fetch and push."""
     expected = b"Basic " + base64.b64encode(f"{user}:{token}".encode())
@@ -44,5 +49,5 @@ def running_git_server(
 
         do_GET = do_POST = answer
 
-    with serving(Git, [host], authority) as served:
+    with serving(Git, [host], authority, ("127.0.0.1", port)) as served:
         yield served

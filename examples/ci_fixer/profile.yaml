@@ -1,0 +1,32 @@
+name: ci-fixer
+model: scripted:model.yaml # a stand-in that needs no key; a real one is, for example, openai:gpt-5
+system_prompt: You repair failing builds. Read the fix-ci skill first, and follow it.
+skill_source: {path: ./skills}
+
+sandbox:
+  env:
+    GIT_AUTHOR_NAME: CI fixer
+    GIT_COMMITTER_NAME: CI fixer
+    EMAIL: ci-fixer@example.com
+    PYTHONDONTWRITEBYTECODE: "1"
+
+# The sandbox can reach this one repository and nothing else. The token is added after a request has left it.
+sandbox_proxy_rules:
+  - name: git-fetch
+    hosts: [git.local]
+    methods: [GET, POST]
+    paths: [/acme/app.git/info/refs, /acme/app.git/git-upload-pack]
+    headers: {Authorization: "Basic x-access-token:{{ forge-token.value }}"}
+    replay_safe: true # a fetch is a POST that changes nothing, so an interrupted clone may run again
+  - name: git-push
+    hosts: [git.local]
+    methods: [POST]
+    paths: [/acme/app.git/git-receive-pack]
+    headers: {Authorization: "Basic x-access-token:{{ forge-token.value }}"}
+    risk: high # waits for a person, whichever command or script sends it
+
+allowed_services: [open_pull_request]
+services:
+  modules: [pull_requests]
+
+budget: {max_turns: 40}
