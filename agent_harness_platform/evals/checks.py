@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
@@ -26,7 +26,7 @@ from ..proxy import make_proxy
 from ..proxy.base import ProxyRequest
 from ..redact import redact
 from ..sandbox import make_sandbox
-from ..sandbox.base import Attachable, Attachment, ExecResult
+from ..sandbox.base import Attachable, Attachment, ExecResult, Sandbox
 from ..scripted import ScriptedModel
 from ..workbench import secrets_for
 from ..workspace import Snapshots, remove_tree
@@ -164,7 +164,11 @@ class _ReadsOnly:
         pass
 
 
-def _check_sandbox(profile: Profile) -> Any:
+class _Mounting(Sandbox, Attachable, Protocol):
+    pass
+
+
+def _check_sandbox(profile: Profile) -> _Mounting:
     sandbox = make_sandbox(profile.sandbox)
     if not isinstance(sandbox, Attachable) or not (sandbox.isolated or getattr(sandbox, "backend", "") == "docker"):
         raise UsageError(
@@ -190,8 +194,8 @@ def _run_on_final_files(check: Check, profile: Profile, trial: Trial) -> ExecRes
             stack.callback(proxy.stop)
             egress = proxy.start()
             proxy.sync()
-        stack.enter_context(sandbox).attach(Attachment(name, scratch / "workspace", egress=egress))
-        result: ExecResult
+        stack.enter_context(sandbox)
+        sandbox.attach(Attachment(name, scratch / "workspace", egress=egress))
         # The check's own files are written from inside, since the agent may have left a link on the way to them.
         for path, text in check.files.items():
             file, data = shlex.quote(f"/workspace/{path}"), base64.b64encode(text.encode()).decode()
@@ -200,5 +204,4 @@ def _run_on_final_files(check: Check, profile: Profile, trial: Trial) -> ExecRes
                 return replace(result, exit_code=-1)
         result = sandbox.run(check.command, check.timeout)
     known = secrets.known()
-    result = replace(result, stdout=redact(result.stdout, known), stderr=redact(result.stderr, known))
-    return result
+    return replace(result, stdout=redact(result.stdout, known), stderr=redact(result.stderr, known))
