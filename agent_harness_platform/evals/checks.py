@@ -202,6 +202,6 @@ def _run_on_final_files(check: Check, profile: Profile, trial: Trial) -> ExecRes
             result = sandbox.run(f'rm -rf {file} && mkdir -p "$(dirname {file})" && base64 -d <<<"{data}" >{file}')
             if result.exit_code:
                 return replace(result, exit_code=-1)
-        result = sandbox.run(check.command, check.timeout)
+        result = sandbox.run(str(check.command), check.timeout)
     known = secrets.known()
     return replace(result, stdout=redact(result.stdout, known), stderr=redact(result.stderr, known))
