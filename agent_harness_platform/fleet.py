@@ -86,23 +86,26 @@ class Sweep:
 
     def __call__(self) -> None:
         idle_since, self._idle_since = self._idle_since, {}  # after an error, every count starts again
-        began, tickets = time.monotonic(), self._queues.tickets()
-        runs = {run.id: run for run in reversed(records.runs_with_work()) if run.entry.get("detached")}
-        now, driven = time.monotonic(), {run.id for run in runs.values() if run.driven}
+        began, tickets, work = time.monotonic(), self._queues.tickets(), records.runs_with_work()
+        holders = {ticket: ticket.partition("/")[0] for ticket in tickets}
+        drawn, served = {ticket: holders[ticket] for ticket in tickets if tickets[ticket]}, set(holders.values())
+        lacking = [run_id for run_id in work if run_id not in served][:1000]
+        newest = {name: run_id for run_id, name in work.items()}.values()
+        runs, now = records.get_runs({*drawn.values(), *lacking, *newest}), time.monotonic()  # not the whole backlog
         if tidy := now - self._tidied > 600:  # each queue is polled, so one that is out of use is dropped
             self._tidied = now
-        limits = {run.name: run.profile.get("limits", {}).get("max_concurrent_runs") for run in runs.values()}
+        profiles = [runs[run_id].profile for run_id in newest if run_id in runs]
+        limits = {profile["name"]: profile.get("limits", {}).get("max_concurrent_runs") for profile in profiles}
         self._queues.set_limits(limits, drop_others=tidy)
-        holders = {ticket: ticket.partition("/")[0] for ticket in tickets}
-        for ticket, run_id in holders.items():
-            if tickets[ticket] and run_id not in driven:
+        for ticket, run_id in drawn.items():
+            if not ((run := runs.get(run_id)) and run.driven):
                 self._idle_since[ticket] = since = idle_since.get(ticket, now)
-                if began - since > _patience(runs.get(run_id), ticket):
+                if began - since > _patience(run, ticket):
                     log.warning("the worker of run %s is gone", run_id)
                     self._queues.void(ticket)
-        served = driven | set(holders.values())
-        for run in (run for run in runs.values() if run.id not in served):
-            self._queues.add(run.name, run.id, run.nonce, run.created_at)
+        for run_id in lacking:
+            if (run := runs.get(run_id)) and not run.driven and run.status in ("queued", "interrupted", "waiting"):
+                self._queues.add(run.name, run.id, run.nonce, run.created_at)
 
 
 def _patience(run: Run | None, ticket: str) -> float:

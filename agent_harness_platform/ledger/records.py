@@ -103,13 +103,21 @@ def list_runs(*, status: str | None = None, before: float | None = None, limit: 
     return _select(*where, runs.c.status == status, limit=limit)
 
 
-def runs_with_work() -> list[Run]:
-    """The runs that are queued, running or interrupted, or whose wait is over. The newest come first."""
+def get_runs(run_ids: set[str]) -> dict[str, Run]:
+    """Those of them that exist."""
+    return {run.id: run for run in _select(runs.c.id.in_(run_ids))} if run_ids else {}
+
+
+def runs_with_work() -> dict[str, str]:
+    """Profile names by run id, oldest first, of the detached runs that are queued, under way or done waiting."""
     request = schema.requests.c
     in_time = request.deadline.is_(None) | (request.deadline > time.time())
     awaited = (request.run_id == runs.c.id, runs.c.reason == "request " + request.id, request.state == "pending")
     blocked = (runs.c.status == "waiting") & sa.exists().where(*awaited, in_time)
-    return _select(runs.c.status.in_(("queued", "running", "waiting")), ~blocked)
+    detached = sa.type_coerce(runs.c.entry, sa.Text).contains('"detached": true')
+    where = (runs.c.status.in_(("queued", "running", "waiting")), detached, ~blocked)
+    query = sa.select(runs.c.id, runs.c.name).where(*where).order_by(runs.c.created_at)
+    return dict(transact(lambda connection: connection.execute(query).tuples().all()))
 
 
 def steps_of(run_id: str, after: int = 0) -> list[Step]:

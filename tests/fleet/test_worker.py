@@ -95,7 +95,7 @@ def test_a_flood_with_no_limit_still_takes_turns_with_another_profile(tmp_path):
         with contextlib.suppress(ConflictError):  # it has completed meanwhile
             runs.cancel(run.id, by="test")
     assert len(left) > 5  # first come, first served would have left none
-    until(lambda: not any(run.driven for run in records.runs_with_work()))
+    until(lambda: not records.runs_with_work())
 
 
 def test_a_warm_sandbox_has_the_runs_skills_and_serves_no_second_run(worker, tmp_path, backend):
