@@ -34,6 +34,8 @@ class Output(Generic[T]):
         """What a response with no tool calls adds to its step: the `output`, or a `retry` message."""
         if response.tool_calls:
             return {}
+        if response.finish_reason == "length":
+            return {"retry": "Your reply was cut off at the token limit. Send a shorter one."}
         if not self._text:
             return {"retry": f"Give the final answer by calling {TOOL}."}
         if (response.text or "").strip():

@@ -8,6 +8,8 @@ import time
 
 import pytest
 from pydantic import BaseModel
+from pydantic_ai.messages import ModelResponse, TextPart
+from pydantic_ai.models.function import FunctionModel
 
 from agent_harness_platform import BudgetExceeded, Profile, build_agent, runs
 from agent_harness_platform.errors import ModelError, UsageError
@@ -130,6 +132,15 @@ def test_each_kind_of_bad_reply_gets_a_useful_answer(serve):
     for message in server.seen[-1].body["messages"]:
         for call in message.get("tool_calls", []):
             assert isinstance(json.loads(call["function"]["arguments"]), dict)
+
+
+def test_a_reply_that_was_cut_off_is_not_the_answer():
+    def respond(messages, info):
+        if "cut off" in messages[-1].parts[-1].content:
+            return ModelResponse([TextPart("Paris.")], finish_reason="stop")
+        return ModelResponse([TextPart("The capital of France is")], finish_reason="length")
+
+    assert build_agent(profile(FunctionModel(respond))).run_sync("go").output == "Paris."
 
 
 def test_endless_empty_replies_stop_the_run(serve):
