@@ -123,9 +123,11 @@ class Worker:
         with self._lock:
             self.attempts += 1
         try:
-            profile = fleet.profile_of(run)
-            _check_modules(run, profile)
-            with self._pool.sandbox_for(run, profile) as sandbox:
+            with contextlib.ExitStack() as stack:
+                with Lease(run.id):  # an image may take minutes to build, and the worker must not seem dead meanwhile
+                    profile = fleet.profile_of(run)
+                    _check_modules(run, profile)
+                    sandbox = stack.enter_context(self._pool.sandbox_for(run, profile))
                 runs.drive(run.id, wait=False, sandbox=sandbox)
         except RunPaused:
             pass
