@@ -14,7 +14,6 @@ import sqlalchemy as sa
 from ..errors import ConflictError, StorageError
 from ..fields import parse_duration
 from ..paths import workspace_of
-from ..workspace import remove_tree
 from . import audit
 from .database import clock, transact
 from .records import Run, Step, get_run, holder_died, lock_file, write_step
@@ -51,6 +50,8 @@ class Lease:
             if not self._extend(self._seconds, *unchanged, runs.c.lease_expires <= before.lease_expires):
                 raise busy
             if before.lease_expires and lock_file(before).exists() and not holder_died(before):
+                from ..workspace import remove_tree
+
                 remove_tree(workspace_of(before.id))  # a suspended process's sandbox still runs, and writes there
         except BaseException as error:
             self._lock.close()
