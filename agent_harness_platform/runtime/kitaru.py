@@ -294,7 +294,7 @@ def _delete_execution(client: Client, execution: str) -> None:
         if engine := getattr(client.zen_store, "engine", None):  # a Kitaru server has no way to delete metadata
             with engine.begin() as connection:
                 connection.execute(text("DELETE FROM run_metadata WHERE publisher_step_id = :id"), {"id": step.id.hex})
-    artifacts = [group for step in steps for group in (*step.inputs.values(), *step.outputs.values())]
+    artifacts: list[Any] = [group for step in steps for group in (*step.inputs.values(), *step.outputs.values())]
     for uri in filter(files.exists, [entry.uri for entry in run.log_collection or () if entry.uri]):
         files.remove(uri)
     client.delete_pipeline_run(run.id)
