@@ -14,11 +14,14 @@ find_python() {
   return 1
 }
 
-# Installs Debian or Fedora packages, if that needs no password.
+# Installs Debian or Fedora packages. Only a terminal is asked for sudo's password.
 system_install() {
   local sudo=""
-  if [ "$(id -u)" != 0 ]; then sudo -n true 2>/dev/null && sudo="sudo -n" || return 1; fi
   say "installing $* with the system's package manager"
+  if [ "$(id -u)" != 0 ]; then
+    command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [ -t 0 ] && sudo -v; }; } || return 1
+    sudo="sudo -n"
+  fi
   if command -v apt-get >/dev/null; then
     $sudo apt-get update -qq >&2 || true
     $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
@@ -42,14 +45,15 @@ fi
 say "Python packages, in .venv/"
 [ -x .venv/bin/python ] || uv venv --quiet --python "$python" .venv
 UV_SYSTEM_CERTS="${UV_SYSTEM_CERTS:-1}" uv sync --inexact --compile-bytecode
+[ ! -x .tools/bin/uv ] || ln -sf ../../.tools/bin/uv .venv/bin/uv
 
 if [ "$(uname -s)" = Linux ]; then
   # Bubblewrap's sandbox uses the machine's own programs, and the tour calls curl there.
   command -v bwrap >/dev/null || system_install bubblewrap || say "bubblewrap is not installed, and this user may not install it"
   command -v curl >/dev/null || system_install curl || say "curl is not installed; without Docker, Stage 4 needs it"
   [ -x /usr/bin/python3 ] || system_install python3 || true
-  # Where no image can be pulled, the base image is made with debootstrap.
-  if docker version >/dev/null 2>&1 && ! command -v debootstrap >/dev/null && [ -z "${AHP_BASE_IMAGE:-}" ] &&
+  # Where no image can be pulled, the base image is made with debootstrap, which needs root.
+  if [ "$(id -u)" = 0 ] && docker version >/dev/null 2>&1 && ! command -v debootstrap >/dev/null && [ -z "${AHP_BASE_IMAGE:-}" ] &&
     ! docker image inspect agent-harness-platform-sandbox >/dev/null 2>&1 && ! docker pull -q debian:trixie-slim >/dev/null 2>&1; then
     system_install debootstrap || true
   fi

@@ -6,28 +6,26 @@ already has is applied, not run. So no cache miss, crash or move can repeat an e
 
 import asyncio
 import logging
-import os
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, overload
 
 from . import logs, telemetry
-from .approvals import PendingWait
+from .approvals import begin_wait
 from .conversation import RESPONSE, Conversation, Usage
 from .entry import current_entry, next_run_id
 from .errors import StorageError, UsageError
 from .ledger import requests
 from .ledger.records import Step
 from .ledger.requests import Request
-from .ledger.views import describe_request
 from .models import ContextFull, label
 from .output import Output
 from .paths import check_run_id
 from .profile import Profile, check_prompt
 from .runtime import enclosing_execution, runtime_name
 from .runtime.base import Json, Runtime
+from .sandbox import settings_of
 from .sandbox.base import Sandbox
 from .session import Session
 from .text import one_line
@@ -206,7 +204,8 @@ class Agent(Generic[T]):
         message = RESPONSE.dump_python(response, mode="json", exclude_none=True)
         outcome = {"message": message, **facts, **news, **self._output.from_response(response)}
         live.meter.charge(facts["cost"])
-        session.commit(Step(conversation.number + 1, "model", {}, outcome, "done", "retry" in outcome, _since(began)))
+        seconds = time.monotonic() - began
+        session.commit(Step(conversation.number + 1, "model", {}, outcome, "done", "retry" in outcome, seconds))
         what = ", ".join(call.tool_name for call in response.tool_calls) or outcome.get("retry", "the answer")
         log.info("step %d: model request %d -> %s", conversation.number, conversation.usage.turns, one_line(what, 100))
 
@@ -230,15 +229,7 @@ class Agent(Generic[T]):
         if (request := requests.find_request(request_id)) is None or request.state != "pending":
             return
         self._session.set_status("waiting", f"request {request.id}")
-        stay = self.wait_for_people
-        if stay is None:
-            at_terminal = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
-            stay = os.environ["AHP_WAIT"] != "0" if os.environ.get("AHP_WAIT") else at_terminal
-        for line in describe_request(request).split("\n"):
-            log.warning("%s", line)
-        answer = f"answer {request.id} 'your answer'" if request.is_question else f"approve {request.id}"
-        log.warning("to go on:  ahp %s%s", answer, "" if stay else f" && ahp resume {self.run_id}")
-        runtime.wait(PendingWait(request, stay, self._session.lease))
+        runtime.wait(begin_wait(request, self._session.lease, self.wait_for_people))
         self._session.set_status("running")
 
 
@@ -255,8 +246,6 @@ def build_agent(
 
     The agent joins an enclosing Kitaru flow, or else opens its own. `sandbox` replaces the profile's.
     """
+    if sandbox is not None:  # so that a follow-up or a fork gets the same kind
+        profile = profile.model_copy(update={"sandbox": settings_of(sandbox)})
     return Agent(profile, sandbox, run_id or next_run_id(), output_type)
-
-
-def _since(moment: float) -> float:
-    return time.monotonic() - moment

@@ -3,7 +3,11 @@
 import hmac
 import json
 import logging
+import os
 import re
+import sys
+import termios
+import threading
 import time
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -32,7 +36,6 @@ def request_for(
     why: str,
     held: list[dict[str, Any]],
 ) -> Request:
-    policy = profile.policy
     return Request(
         id=f"req-{audit.digest(run.nonce, step, tool, args, shell, held)[:16]}",
         run_id=run.id,
@@ -42,10 +45,20 @@ def request_for(
         cwd=shell["cwd"] if shell else None,
         why="" if tool == "ask_question" else why,
         held=held,
-        approvers=policy.approvers,
-        deadline=time.time() + policy.deadline if policy.trust == "semi_autonomous" else None,
-        on_deadline=policy.on_deadline,
+        **_terms(profile, time.time()),
     )
+
+
+def apply_policy(profile: Profile, lease: Lease) -> None:
+    """Put the requests that already wait on the terms of a changed profile."""
+    for request in requests.pending(lease.run.id):
+        requests.set_terms(lease, request, _terms(profile, request.created_at))
+
+
+def _terms(profile: Profile, asked_at: float) -> dict[str, Any]:
+    policy = profile.policy
+    deadline = asked_at + policy.deadline if policy.trust == "semi_autonomous" else None
+    return {"approvers": policy.approvers, "deadline": deadline, "on_deadline": policy.on_deadline}
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,20 @@ class PendingWait:
             log.warning("%s", error)
 
 
+def begin_wait(request: Request, lease: Lease, stay: bool | None) -> PendingWait:
+    """Show the request and how to go on. Unless told otherwise, a process stays for the decision only at a terminal."""
+    at_terminal = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+    if stay is None:
+        stay = os.environ["AHP_WAIT"] != "0" if os.environ.get("AHP_WAIT") else at_terminal
+    if stay and at_terminal:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # a "y" that was typed ahead has not seen this request
+    for line in describe_request(request).split("\n"):
+        log.warning("%s", line)
+    answer = f"answer {request.id} 'your answer'" if request.is_question else f"approve {request.id}"
+    log.warning("to go on:  ahp %s%s", answer, "" if stay else f" && ahp resume {request.run_id}")
+    return PendingWait(request, stay, lease)
+
+
 def announce(profile: Profile, secrets: Secrets, lease: Lease, request: Request) -> None:
     requests.open_request(lease, request)
     notify(profile, secrets, request.run_id, "wait", describe_request(request), request=asdict(request))
@@ -119,9 +146,17 @@ def notify(profile: Profile, secrets: Secrets, run_id: str, event: str, text: st
         )
     proxy = profile.upstream.proxy and secrets.render(profile.upstream.proxy)
     upstream = Upstream(profile.upstream.ca_bundle, proxy, list(profile.upstream.connect_to.items()))
+
+    def hide(record: logging.LogRecord) -> bool:
+        return record.thread != sender
+
+    sender = threading.get_ident()
+    logging.getLogger("httpx").addFilter(hide)  # it logs each URL, and this one may be a secret
     try:
         with httpx.Client(**upstream.client_options(asynchronous=False)) as client:
             client.post(secrets.render(hook.url), content=body, headers=headers, timeout=5).raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL) as error:  # its message would show the URL, which may be a secret
         status = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else None
         log.warning("the webhook was not delivered (%s). Check policy.webhook.url.", status or type(error).__name__)
+    finally:
+        logging.getLogger("httpx").removeFilter(hide)

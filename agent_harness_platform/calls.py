@@ -163,8 +163,14 @@ class Toolbox:
     def _request(
         self, number: int, tool: str, args: dict[str, Any], verdict: Verdict, state: Conversation, held: list[Any]
     ) -> Request:
-        shell = state.shell or self.bench.first_shell if tool == "exec" and self.bench else None
-        why = "it tried to send a request under a high-risk proxy rule" if held else verdict.why
+        shell, why = None, "it tried to send a request under a high-risk proxy rule" if held else verdict.why
+        if tool == "exec" and self.bench:
+            if not state.shell:
+                self.warm(state)
+            shell, opened = state.shell or self.bench.first_shell(), self.bench.gate.opened_by(held)
+            for rule in (rule for rule in self._profile.sandbox_proxy_rules if rule.name in opened):
+                methods, hosts, paths = map(",".join, (rule.methods, rule.hosts, rule.paths))
+                why += f". Approving opens the proxy rule {rule.name} ({methods} {hosts} {paths}) for this command"
         if shell and shell["env"]:
             why += ". It has exported variables, so if its shell ends first, the model gets it back and must ask again"
         return approvals.request_for(self._profile, self._lease.run, number, tool, args, shell, why, held)
@@ -207,8 +213,7 @@ class Toolbox:
         self.warm(state)
         # A job or a function that an earlier command left must not ride on an approval, so high-risk rules open
         # only in a new sandbox. That would lose exported variables, so with those the rules stay closed.
-        opened = {attempt["rule"] for attempt in approval.held} or bench.gate.high_risk if approval else set()
-        opened = set() if bench.variables else opened
+        opened = bench.gate.opened_by(approval.held) if approval and not bench.variables else set()
         note = bench.prepare(state.shell, fresh=bool(opened))
         timeout = args.get("timeout")
         if limit is not None:

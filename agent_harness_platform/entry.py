@@ -16,6 +16,7 @@ from .runtime import enclosing_execution
 
 FROM_PROFILE = {"kind": "profile"}
 """The stored profile and prompts are all that the run needs."""
+_reached: set[str] = set()
 _counters: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
 
 
@@ -28,6 +29,18 @@ def next_run_id() -> str:
     """The agents of a program are numbered, so that each finds its own run when the program is entered again."""
     launch = launch_id()
     return f"run-{launch}-{next(_counters[launch])}"
+
+
+def check_reentry(run_id: str, is_new: bool) -> None:
+    """A script that is entered again must reach its run before it may start another, or it would repeat its effects."""
+    resumed = os.environ.get("AHP_RUN_ID") if os.environ.get("AHP_LAUNCH") else None
+    if run_id == resumed:
+        _reached.add(run_id)
+    if is_new and resumed and resumed not in _reached:
+        raise UsageError(
+            f"The script asks for a new run, {run_id}, while {resumed} is being resumed. Give its agents the same "
+            "run_id each time, or none. To resume this one, use: run_id=os.environ.get('AHP_RUN_ID')"
+        )
 
 
 def current_entry() -> dict[str, Any]:

@@ -14,6 +14,7 @@ from .errors import UsageError
 _BYTES = {"": 1, "b": 1} | {
     letter + suffix: 1024**power for power, letter in enumerate("kmgt", 1) for suffix in ("", "b", "i", "ib")
 }
+_CREDENTIAL = re.compile(r"(?i)authorization|cookie|.*(api[-_]?key|token|secret|password)")
 _SECONDS = {"": 1, "ms": 0.001} | {
     unit: seconds
     for seconds, units in {
@@ -51,6 +52,14 @@ def parse_duration(value: object) -> float:
 
 def _from_profile_directory(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("directory", ""), os.path.expanduser(path)).absolute()
+
+
+def refuse_literal_credentials(values: dict[str, str]) -> dict[str, str]:
+    """For headers and variables. A run stores its profile, so a credential must be a reference."""
+    for name, value in values.items():
+        if _CREDENTIAL.fullmatch(name) and "{{" not in value:
+            raise ValueError(f"a profile is stored with its runs; give {name} a reference: '{{{{ name.value }}}}'")
+    return values
 
 
 def load_object(name: str) -> Any:

@@ -21,7 +21,11 @@ class RunGate:
         """The high-risk rules that are open now."""
         self._read_only = profile.policy.trust == "read_only"
         gated = profile.policy.trust != "autonomous"
-        self.high_risk = {rule.name for rule in profile.sandbox_proxy_rules if rule.risk == "high" and gated}
+        self._high_risk = {rule.name for rule in profile.sandbox_proxy_rules if rule.risk == "high" and gated}
+
+    def opened_by(self, held: list[dict[str, Any]]) -> set[str]:
+        """The rules that an approval opens: those that the command ran into, or all if it was held before it ran."""
+        return {attempt["rule"] for attempt in held} or self._high_risk
 
     def begin(self, step: int, approved: set[str]) -> None:
         self.step, self.approved, self.held = step, approved, []
@@ -34,7 +38,7 @@ class RunGate:
     def admit(self, request: ProxyRequest) -> str | None:
         if self._read_only and request.mutating:
             return "the profile is read_only"
-        if request.rule in self.high_risk - self.approved:
+        if request.rule in self._high_risk - self.approved:
             attempt = {key: getattr(request, key) for key in ("method", "host", "port", "path", "rule")}
             if attempt not in self.held and len(self.held) < 20:
                 self.held.append(attempt)

@@ -26,7 +26,9 @@ def assess(
     service = services.get(args.get("service_name", "")) if tool == "exec_service" else None
     rules = [rule for rule in policy.rules if rule.tool == tool and not rule.command and not rule.service]
     verdict = _strictest(rules) or _default(tool, isolated, service)
-    if verdict.risk != "block" or not rules:
+    if service and service.risk == "block":  # no rule lifts this
+        verdict = _default(tool, isolated, service)
+    if verdict.risk != "block":
         if service:
             named = [rule for rule in policy.rules if rule.service and fnmatchcase(args["service_name"], rule.service)]
             verdict = _strictest(named) or verdict

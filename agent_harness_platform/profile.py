@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from .errors import UsageError
-from .fields import Duration, Listed, LocalPath, Lower, Risk, Settings, Size, Strings
+from .fields import Duration, Listed, LocalPath, Lower, Risk, Settings, Size, Strings, refuse_literal_credentials
 from .proxy.settings import SandboxProxyRule, UpstreamSettings
 from .runtime import runtime_name
 from .sandbox.settings import SandboxSettings
@@ -72,6 +72,8 @@ class Webhook(Settings):
             raise ValueError("a json webhook is signed; add `secret: '{{ webhook-signing.value }}'`")
         if self.secret is not None and "{{" not in self.secret:
             raise ValueError("a profile is stored with its runs; give `secret` as a reference: '{{ name.value }}'")
+        if self.url.startswith("https://hooks.slack.com/") and "{{" not in self.url:
+            raise ValueError("this URL is a credential, and a profile is stored with its runs; use '{{ name.url }}'")
         return self
 
 
@@ -183,6 +185,16 @@ class Profile(Settings):
         if (isinstance(value, str) and value.strip()) or hasattr(value, "request"):
             return value
         raise ValueError("give a model name such as openai:gpt-5 or scripted:FILE, or a list of them")
+
+    @field_validator("model_settings")
+    @classmethod
+    def _model_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        settings = {key: value for key, value in settings.items() if value is not None}
+        headers = settings.get("extra_headers", {})
+        if not isinstance(headers, dict) or not isinstance(settings.get("max_tokens", 0), int):
+            raise ValueError("`extra_headers` must be a mapping, and `max_tokens` a whole number")
+        headers = refuse_literal_credentials({str(name): str(value) for name, value in headers.items()})
+        return settings | ({"extra_headers": headers} if headers else {})
 
     @field_validator("skill_source", mode="wrap")
     @classmethod

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from . import logs
+from .approvals import apply_policy
 from .entry import FROM_PROFILE, enter_again
 from .errors import BudgetExceeded, ConflictError, HarnessError, RunPaused, UsageError
 from .ledger import records, requests
@@ -68,9 +69,9 @@ def create(
 def drive(run_id: str, *, wait: bool | None = None, sandbox: Sandbox | None = None) -> Run:
     """Carry a run on in this process, from its stored profile. Raises as `Agent.run_sync` does."""
     if (run := records.get_run(run_id)).status != "completed":
-        from .agent import build_agent
+        from .agent import Agent
 
-        agent = build_agent(Profile.model_validate(run.profile), sandbox=sandbox, run_id=run_id)
+        agent = Agent(Profile.model_validate(run.profile), sandbox, run_id, str)
         agent.wait_for_people = wait
         agent.resume()
     return records.get_run(run_id)
@@ -108,6 +109,8 @@ def amend(run_id: str, *, budget: dict[str, Any], model: str | None = None, prof
             raise UsageError(explain(error, Profile)) from None
         overrides = before | changes | {"budget": before.get("budget", {}) | changes["budget"]}
         lease.record("amended", changes, overrides=overrides)
+        if profile:
+            apply_policy(profile, lease)
 
 
 def follow_up(run_id: str, task: str) -> None:

@@ -9,6 +9,7 @@ from . import approvals
 from .budget import Meter
 from .calls import Toolbox
 from .conversation import Conversation
+from .entry import check_reentry
 from .errors import BudgetExceeded, HarnessError, UsageError
 from .ledger import records
 from .ledger.lease import Lease
@@ -57,8 +58,9 @@ class Session:
 
     def acquire(self, **new_run: Any) -> None:
         """Take the lease and read the run, which is created with these columns if it is new."""
-        stored = self._given.stored()
-        if not records.find_run(self._run_id):
+        check_reentry(self._run_id, is_new := records.find_run(self._run_id) is None)
+        if is_new:
+            stored = self._given.stored()
             records.create_run(self._run_id, [], name=self._given.name, status="running", profile=stored, **new_run)
         interrupt = weakref.WeakMethod(self._interrupt)
         with contextlib.ExitStack() as undo:
@@ -68,8 +70,6 @@ class Session:
                 raise UsageError(f"Run {run.id} was cancelled. Use another run id, or `ahp fork` it.")
             if run.lease_token != self._token + 1:
                 self.close()  # another process has driven the run since our last turn
-            if run.profile != stored:
-                self.lease.record("profile_changed", {"profile": stored}, profile=stored)
             self.profile, self._token = self._given.overridden(run.overrides), run.lease_token
             self.history = self.history[: self.conversation.number] + records.steps_of(run.id, self.conversation.number)
             if self._live:
@@ -79,7 +79,9 @@ class Session:
     def release(self, error: BaseException | None) -> None:
         with contextlib.ExitStack() as stack:
             stack.push(self.lease)
-            if error and self.lease.run.status in ("running", "completed"):
+            if isinstance(error, SystemExit) and not error.code:
+                error = None
+            if error and self.lease.run.status == "running":
                 self.fail(error)
             elif not error and self.conversation.finished and 0 < self.conversation.number == len(self.history):
                 self.set_status("completed", output=self.conversation.output)
@@ -91,6 +93,9 @@ class Session:
 
     def live(self) -> Live:
         if self._live is None:
+            if self.lease.run.profile != (stored := self._given.stored()):  # the program that owns the run has changed
+                self.lease.record("profile_changed", {"profile": stored}, profile=stored)
+                approvals.apply_policy(self.profile, self.lease)
             self._live = Live(self.profile, self._sandbox, self.lease, self.conversation, len(self.history))
         self.set_status("running")
         return self._live
@@ -148,9 +153,7 @@ class Session:
         """An autonomous run asks nobody, so afterwards it says what it did."""
         calls = [step for step in self.history if step.outcome.get("risk") in ("medium", "high", "block")]
         risky = [step for step in calls if step.outcome["risk"] != "medium"]
-        lines = [
-            f"Run {self._run_id} {status} after {len(calls)} unattended call(s), {len(risky)} of them above medium risk."
-        ]
+        lines = [f"Run {self._run_id} {status} after {len(calls)} unattended call(s), {len(risky)} above medium risk."]
         for step in risky:
             call = one_line(call_summary(step.intent["tool"], step.intent["args"]), 200)
             lines.append(f"  step {step.number} ({step.outcome['risk']}): {call}")

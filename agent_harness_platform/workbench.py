@@ -52,7 +52,6 @@ class Workbench:
         self._shell: Shell | None = None  # None until the shell's first command
         self._told = False
         self.backend: str = getattr(self.sandbox, "backend", "other")
-        self.first_shell = {"cwd": str(self._directory) if self.backend == "host" else "/workspace", "env": ""}
         if not self._mounted and (profile.sandbox_proxy_rules or profile.policy.trust == "read_only"):
             raise UsageError("Proxy rules and read_only need a sandbox that implements Attachable.")
 
@@ -111,6 +110,13 @@ class Workbench:
         self._mounted.stop()
         self._snapshots.restore(self._snapshot, self._directory)
         self._shell, self._told = None, False
+
+    def first_shell(self) -> Shell:
+        """Where the run's first command will run. Setup commands, or the sandbox's owner, may have moved the shell."""
+        if self._mounted and not self._given and not self._profile.sandbox.setup:
+            return {"cwd": str(self._directory) if self.backend == "host" else "/workspace", "env": ""}
+        result = self.sandbox.run("true")
+        return {"cwd": result.cwd, "env": result.env_digest}
 
     def news(self, believed: Shell | None) -> dict[str, Any]:
         """If the model is wrong about its shell: a note that says so, and the truth."""

@@ -73,9 +73,10 @@ def test_turns_share_a_shell_and_a_repeat_is_replayed(strategy, tmp_path, home):
     assert (home / "workspace_r/log").read_text() == "x\n"
     run = records.get_run("r")
     assert (run.status, run.output, run.turns, run.tool_calls) == ("completed", "/tmp 1", 4, 2)
-    with pytest.raises(UsageError, match="another prompt"):
-        build_agent(profile, run_id="r").run_sync("something else")
-    assert records.get_run("r").status == "completed"
+    looser = profile.overridden({"policy": {"trust": "autonomous"}})
+    with pytest.raises(UsageError, match="another prompt"), build_agent(looser, run_id="r") as other:
+        other.run_sync("something else")
+    assert (records.get_run("r").status, records.get_run("r").profile) == ("completed", run.profile)
 
 
 def test_a_dropped_agent_stops_its_sandbox(tmp_path, caplog):
@@ -96,13 +97,14 @@ def test_async_callers(tmp_path):
 
 
 def test_a_given_sandbox_keeps_its_files_and_stays_open(tmp_path):
-    with BubblewrapSandbox() as sandbox:
+    with BubblewrapSandbox(timeout=77) as sandbox:
         sandbox.run("echo before > f")
         with build_agent(
             scripted(tmp_path, [sh("cat f; echo after > f", expect="before"), "ok"]), sandbox=sandbox
         ) as a:
             a.run_sync("go")
         assert sandbox.run("cat f").stdout == "after\n"
+    assert records.get_run(a.run_id).profile["sandbox"] == {"backend": "bubblewrap", "timeout": 77}
 
 
 def test_a_sandbox_with_only_the_required_methods(tmp_path):

@@ -2,6 +2,8 @@
 
 import hmac
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +12,7 @@ import pytest
 from agent_harness_platform import RunPaused, build_agent, runs
 from agent_harness_platform.errors import ConflictError, UsageError
 from agent_harness_platform.ledger import audit, records, requests
-from tests.harness import outcomes, receiver, scripted, sh, until
+from tests.harness import ahp, outcomes, receiver, scripted, sh, until, write_profile
 from tests.support import need_bubblewrap
 
 GATED = {"rules": [{"command": "pay*", "risk": "high"}, {"command": "rm*", "risk": "block"}]}
@@ -201,6 +203,7 @@ class TestHighRiskProxyRules:
         steps = [sh(f"echo '{self.PUSH}' > push.sh"), sh("sh push.sh", expect="exit code: 0"), sh("sh push.sh"), "ok"]
         [request] = start(tmp_path, steps, {}, **fields, sandbox={"backend": backend})
         assert request.args == {"command": "sh push.sh"}
+        assert "opens the proxy rule push (POST git.test /push)" in request.why
         assert [(r["method"], r["host"], r["path"]) for r in request.held] == [("POST", "git.test", "/push")]
         assert not posts
         decide(request)
@@ -237,3 +240,52 @@ class TestHighRiskProxyRules:
         with build_agent(scripted(tmp_path, steps, policy={"trust": "read_only"}, **fields)) as agent:
             assert "read_only" in agent.run_sync("go").output
         assert not posts
+
+
+def test_a_tighter_profile_covers_a_request_that_already_waits(tmp_path):
+    lax = GATED | {"trust": "semi_autonomous", "on_deadline": "approve"}
+    [request] = start(tmp_path, [sh("pay 1"), "ok"], lax)
+    runs.amend("r", budget={}, profile=scripted(tmp_path / "tight", ["ok"], policy=GATED | {"approvers": "bo"}))
+    assert requests.find_request(request.id).deadline is None
+    with pytest.raises(UsageError, match="Only bo"):
+        decide(request)
+
+
+def test_a_first_command_shows_the_directory_that_setup_left(tmp_path):
+    [request] = start(tmp_path, [sh("pay 1"), "ok"], sandbox=PAY | {"setup": ["mkdir -p prod && cd prod"]})
+    assert request.cwd == "/workspace/prod"
+
+
+def test_a_secret_webhook_url_stays_out_of_the_log(tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO")
+    with receiver() as (url, posts):
+        monkeypatch.setenv("AHP_SECRET_HOOK_URL", f"{url}/dummy-secret-path")
+        start(tmp_path, [sh("pay 1"), "ok"], GATED | {"webhook": {"url": "{{ hook.url }}", "format": "slack"}})
+    assert [post.path for post in posts] == ["/dummy-secret-path"]
+    assert "dummy-secret-path" not in caplog.text
+
+
+SCRIPT = """
+import sys, uuid
+from agent_harness_platform import RunPaused, build_agent, load_profile
+
+profile = load_profile("profile.yaml")
+try:
+    for prompt in ("first", "second"):
+        print(build_agent(profile, run_id=uuid.uuid4().hex if sys.argv[1:] else None).run_sync(prompt).output)
+except Exception as error:
+    sys.exit(str(error))
+"""
+
+
+@pytest.mark.parametrize("random_ids", [False, True])
+def test_a_script_is_entered_again_and_repeats_nothing(random_ids, tmp_path, home):
+    policy = {"rules": [{"command": "echo second", "risk": "high"}]}
+    write_profile(tmp_path, [sh("echo x >> log"), sh("echo <<prompt>>"), "ok"], policy=policy)
+    (tmp_path / "job.py").write_text(SCRIPT)
+    subprocess.run([sys.executable, "job.py", *["random"] * random_ids], cwd=tmp_path, input=b"")
+    [request] = requests.pending()
+    decide(request)
+    done = ahp("resume", request.run_id, code=3 if random_ids else 0)
+    assert ("asks for a new run" in done.stderr) == random_ids
+    assert [log.read_text() for log in home.glob("workspace_*/log")] == ["x\n", "x\n"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from agent_harness_platform import ALL_SERVICES, HostShell, Profile, build_tools
@@ -121,3 +123,22 @@ def test_a_tighter_profile_is_taken_over(change):
     old, new = profile(**BASE), profile(**BASE | change)
     [field] = change
     assert getattr(old.overridden(tighter_fields(old, new)), field) == getattr(new, field)
+
+
+def test_no_rule_lifts_a_service_that_declares_block():
+    services = {"wipe": replace(ALL_SERVICES["publish_summary"], risk="block")}
+    policy = Policy(trust="autonomous", rules=[{"service": "*", "risk": "high"}])
+    assert assess(policy, "exec_service", {"service_name": "wipe"}, isolated=True, services=services).action == "block"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"model_settings": {"extra_headers": {"Authorization": "Bearer dummy"}}},
+        {"services": {"mcp": {"a": {"command": "x", "env": {"GITHUB_TOKEN": "dummy"}}}}},
+        {"policy": {"webhook": {"url": "https://hooks.slack.com/services/dummy", "format": "slack"}}},
+    ],
+)
+def test_a_literal_credential_is_refused(fields):
+    with pytest.raises(ValueError, match="stored with its runs"):
+        profile(**fields)

@@ -1,4 +1,4 @@
-"""What the six stage scripts share: the choice of model, run ids, the mocks, and tidy exits. Not part of the library."""
+"""What the six stage scripts share: the choice of model, run ids, the mocks, and tidy exits."""
 
 import contextlib
 import hashlib
@@ -36,6 +36,8 @@ show_progress()
 
 def model(script: str) -> str:
     """A real model if the environment names one or has a key for one, else this stage's script."""
+    if (resumed := os.environ.get("AHP_RUN_ID")) and (run := records.find_run(resumed)):
+        return str(run.profile["model"][0])  # a resumed run keeps its model, whatever keys this terminal has
     keys = {"OPENAI_API_KEY": "openai:gpt-5", "ANTHROPIC_API_KEY": "anthropic:claude-sonnet-4-5"}
     real = os.environ.get("AHP_MODEL") or next((keys[key] for key in keys if os.environ.get(key)), None)
     return real or f"scripted:{ROOT / 'tour' / 'scripts' / script}.yaml"

@@ -37,7 +37,7 @@ def main() -> int:
         if code := answer_for_the_person(run_id) if code == 3 else code:
             print(f"\n{stage.name} failed with exit code {code}.", file=sys.stderr)
             return code
-    print("\nAll six stages ran. `uv run ahp runs` lists them, and docs/tour/ explains each.")
+    print("\nAll six stages ran. `.venv/bin/ahp runs` lists them, and docs/tour/ explains each.")
     return 0
 
 

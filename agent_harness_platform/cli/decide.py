@@ -1,6 +1,5 @@
 """The commands for the people who decide."""
 
-import getpass
 import os
 import sys
 from argparse import Namespace
@@ -23,7 +22,7 @@ def approvals(args: Namespace, out: Stdout) -> None:
 
 
 def decide(args: Namespace, out: Stdout) -> None:
-    by, token = getpass.getuser(), os.environ.get("AHP_TOKEN")
+    by, token = people.local_user(), os.environ.get("AHP_TOKEN")
     if token:
         if not (operator := people.authenticate(token)) or operator.role != "approver":
             raise UsageError("AHP_TOKEN is not an approver's token. `ahp operators add NAME` makes one.")

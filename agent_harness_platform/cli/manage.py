@@ -1,16 +1,16 @@
 """The commands that end or delete runs."""
 
-import getpass
 from argparse import Namespace
 
 from .. import runs
 from ..errors import UsageError
 from ..fields import parse_duration
+from ..ledger.operators import local_user
 from .output import Stdout
 
 
 def cancel(args: Namespace, out: Stdout) -> None:
-    runs.cancel(args.id, by=getpass.getuser())
+    runs.cancel(args.id, by=local_user())
     out.emit({"run_id": args.id, "status": "cancelled"}, f"Cancelled {args.id}.")
 
 

@@ -1,6 +1,8 @@
 """Named people and their tokens. Only a token's hash is stored."""
 
+import getpass
 import hashlib
+import os
 import re
 import secrets
 import time
@@ -52,6 +54,14 @@ def authenticate(token: str) -> Operator | None:
     query = operators.select().where(operators.c.token_hash == _hash(token))
     row = transact(lambda connection: connection.execute(query).first())
     return Operator(row.name, row.role) if row else None
+
+
+def local_user() -> str:
+    """Who is at this terminal, by their own word."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
 
 
 def _hash(token: str) -> str:

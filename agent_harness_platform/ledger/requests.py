@@ -57,6 +57,15 @@ def open_request(lease: Lease, request: Request) -> None:
     transact(insert)
 
 
+def set_terms(lease: Lease, request: Request, terms: dict[str, Any]) -> None:
+    def update(connection: sa.Connection) -> None:
+        data = {"request": request.id, **terms}
+        audit.append(connection, request.run_id, "terms", data, request.step, lease.run.lease_token)
+        connection.execute(requests.update().filter_by(id=request.id, state="pending").values(terms))
+
+    transact(update)
+
+
 def find_request(request_id: str) -> Request | None:
     found = _select(requests.c.id == request_id) if request_id.isascii() and request_id.isprintable() else []
     return found[0] if found else None

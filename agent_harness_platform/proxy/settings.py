@@ -6,11 +6,10 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ..errors import UsageError
-from ..fields import Listed, LocalPath, Risk, Settings
+from ..fields import Listed, LocalPath, Risk, Settings, refuse_literal_credentials
 from ..secrets import references
 from .addon.rules import authority, host_pattern, normal_path, split_authority
 
-_CREDENTIAL = re.compile(r"(?i)authorization|cookie|.*(api-?key|token|secret|password)")
 _FRAMING = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization"}
 
 
@@ -74,9 +73,8 @@ class SandboxProxyRule(Settings):
                 raise ValueError(f"a rule cannot set a header named {name.partition(':')[0]!r}")
             if not template.isprintable():
                 raise ValueError(f"the value of {name} must be one line")
-            if not _has_secret(template) and _CREDENTIAL.fullmatch(name):
-                raise ValueError(f"a profile is stored with its runs; give {name} a reference: '{{{{ name.value }}}}'")
-        return headers
+            _has_secret(template)  # refuses a malformed reference
+        return refuse_literal_credentials(headers)
 
     @model_validator(mode="after")
     def _credential_has_a_home(self) -> Self:

@@ -7,7 +7,6 @@ that picks up from the ledger, so a run resumes on any host and after any upgrad
 import contextlib
 import contextvars
 import fcntl
-import getpass
 import logging
 import os
 import select
@@ -25,6 +24,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ..errors import RunPaused, StorageError
 from ..ledger.database import database_url
+from ..ledger.operators import local_user
 from ..paths import home
 from .base import HandedOver, Json, RunHandle, Wait
 
@@ -113,7 +113,7 @@ class DBOSRuntime:
                 if not (line := os.read(terminal.fileno(), 65536).decode(errors="replace")):
                     raise RunPaused(f"Run {self._run.id} is still waiting for a person.")
                 if line.strip():
-                    request.answer(line, by=getpass.getuser(), channel="terminal")
+                    request.answer(line, by=local_user(), channel="terminal")
 
     def abandon(self) -> None:
         launch()

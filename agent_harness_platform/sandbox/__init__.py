@@ -9,7 +9,7 @@ from ..fields import load_object
 from .base import Sandbox
 from .settings import SandboxSettings
 
-__all__ = ["make_sandbox", "resolve_backend"]
+__all__ = ["make_sandbox", "resolve_backend", "settings_of"]
 
 _CLASSES = {"docker": "DockerSandbox", "bubblewrap": "BubblewrapSandbox", "host": "HostShell"}
 
@@ -48,3 +48,13 @@ def make_sandbox(settings: SandboxSettings) -> Sandbox:
     if not isinstance(sandbox, Sandbox):
         raise UsageError(f"{backend} is not a sandbox: it needs run, __enter__ and __exit__.")
     return sandbox
+
+
+def settings_of(sandbox: Sandbox) -> SandboxSettings:
+    """The settings from which `make_sandbox` builds another like this one."""
+    kind, settings = type(sandbox), getattr(sandbox, "settings", None)
+    backend = getattr(sandbox, "backend", "")
+    named = backend if kind.__name__ == _CLASSES.get(backend) else f"{kind.__module__}:{kind.__name__}"
+    return (settings if isinstance(settings, SandboxSettings) else SandboxSettings()).model_copy(
+        update={"backend": named}
+    )

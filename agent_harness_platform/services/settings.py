@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from ..fields import Duration, LocalPath, Risk, Settings, Strings
+from ..fields import Duration, LocalPath, Risk, Settings, Strings, refuse_literal_credentials
 
 
 class McpServerSettings(Settings):
@@ -27,8 +27,7 @@ class McpServerSettings(Settings):
     def _one_transport(self) -> Self:
         if bool(self.command) == bool(self.url) or (self.headers if self.command else self.args or self.env):
             raise ValueError("give either `command` (with `args` and `env`) or `url` (with `headers`)")
-        if any(name.lower() == "authorization" and "{{" not in value for name, value in self.headers.items()):
-            raise ValueError("a profile is stored with its runs; give the token as a reference: '{{ name.value }}'")
+        refuse_literal_credentials(self.headers | self.env)
         url = urlsplit(self.url or "")
         exposed = url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1")
         if self.headers and exposed and not self.allow_http:
