@@ -1,7 +1,8 @@
 """The harness's own cost: 30 tool steps with an instant model and 1 KB results, and the start of `ahp`.
 
 Ours runs each step as a real command in bubblewrap, with snapshots, a command rule and the audit chain on, and each
-run starts and stops its sandbox. A peer's tool returns a string. Every side has a process, an environment and a new
+run starts and stops its sandbox. A peer's tool returns a string, and its engine has default settings.
+ Every side has a process, an environment and a new
 store of its own, and is timed after its imports and one short run. Figures are medians.
 """
 

@@ -10,6 +10,7 @@ import fcntl
 import logging
 import os
 import select
+import sqlite3
 import sys
 import threading
 import time
@@ -40,6 +41,15 @@ def system_database_url() -> str:
     return f"sqlite:///{home() / 'dbos.db'}" if url.get_backend_name() == "sqlite" else url.render_as_string(False)
 
 
+class _QuickSQLite(sqlite3.Connection):
+    """The ledger is what must survive a power cut, so DBOS's own file need not be synced at each step."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON"):
+            self.execute(f"PRAGMA {pragma}")
+
+
 def launch(*, listen: bool = False) -> None:
     """Start DBOS, once for each database. A process that only drives its own runs listens to no queue."""
     global _launched_for
@@ -56,6 +66,8 @@ def launch(*, listen: bool = False) -> None:
             "sys_db_pool_size": 10,
             "sys_db_idle_transaction_timeout_sec": 10,  # so that a frozen worker cannot keep a queue locked
         }
+        if url.startswith("sqlite"):
+            config["db_engine_kwargs"] = {"connect_args": {"factory": _QuickSQLite}}
         if _launched_for:
             DBOS.destroy()
         DBOS(config=config)
@@ -125,6 +137,9 @@ class DBOSRuntime:
         launch()
         found = DBOS.list_workflows(workflow_id_prefix=f"{self._run.key}/", load_input=False, load_output=False)
         DBOS.delete_workflows([workflow.workflow_id for workflow in found])
+        if system_database_url().startswith("sqlite"):  # the journal still holds the deleted rows
+            with contextlib.closing(_QuickSQLite(home() / "dbos.db")) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _log_as_ours(record: logging.LogRecord) -> bool:

@@ -28,7 +28,8 @@ def run(tmp_path):
 
 
 CUT = """DELETE FROM ahp_audit WHERE seq = (SELECT audit_count FROM ahp_runs);
-UPDATE ahp_runs SET audit_count = audit_count - 1, audit_seal = (SELECT mac FROM ahp_audit ORDER BY seq DESC LIMIT 1);"""
+UPDATE ahp_runs SET audit_count = audit_count - 1,
+  audit_seal = (SELECT mac FROM ahp_audit ORDER BY seq DESC LIMIT 1);"""
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,8 @@ def test_a_failure_between_turns_then_a_repeat_then_a_new_run(home):
     inspect = (
         "import kitaru\nclient = kitaru.KitaruClient()\n"
         "for found in client.executions.list():\n"
-        "    print([(c.original_call_id is not None, c.metadata) for c in client.executions.get(found.exec_id).checkpoints])"
+        "    for call in client.executions.get(found.exec_id).checkpoints:\n"
+        "        print((call.original_call_id is not None, call.metadata))"
     )
     executions = run(sys.executable, "-c", inspect)
     assert executions.count("(True") == 3 and "$ pwd && cat" in executions  # from Kitaru's cache; in kitaru.log()
