@@ -45,7 +45,7 @@ def _profile(model: type[BaseModel] = Profile, path: str = "") -> Iterator[str]:
         if choices := [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]:
             words.append(f"From: {', '.join(f'`{choice}`' for choice in choices)}.")
         if inner:
-            many = {list: "[]", dict: ".NAME"}.get(get_origin(field.annotation), "")
+            many = "[]" if get_origin(field.annotation) is list else ".NAME" * (get_origin(field.annotation) is dict)
             sections.append((inner, f"{path}.{name}{many}".lstrip(".")))
             words.append(f"[See below](#{re.sub(r'[^a-z_]', '', sections[-1][1].lower())}).")
         default = "required" if field.is_required() else "" if inner else _default(field.default)

@@ -12,16 +12,18 @@ from ..fields import Duration, LocalPath, Risk, Settings, Strings, refuse_litera
 class McpServerSettings(Settings):
     """An MCP server, whose tools become the services `server.tool`."""
 
-    command: str | None = Field(None, description="The program of a stdio server. It runs on the host.")
+    command: str | None = Field(default=None, description="The program of a stdio server. It runs on the host.")
     args: Strings = Field(default=[], description="The program's arguments.")
     env: dict[str, str] = Field(default={}, description="The program's variables. May hold `{{ name.key }}` secrets.")
     cwd: LocalPath = Field(Path(), validate_default=True, description="Where the program starts.")
-    url: str | None = Field(None, pattern=r"^https?://\S+$", description="The endpoint of a streamable HTTP server.")
+    url: str | None = Field(
+        default=None, pattern=r"^https?://\S+$", description="The endpoint of a streamable HTTP server."
+    )
     headers: dict[str, str] = Field(default={}, description="Sent to `url`. May hold `{{ name.key }}` secrets.")
-    allow_http: bool = Field(False, description="Send headers without TLS to a host other than this one.")
-    risk: Risk = Field("high", description="The risk of its tools, whatever the server says of them.")
+    allow_http: bool = Field(default=False, description="Send headers without TLS to a host other than this one.")
+    risk: Risk = Field(default="high", description="The risk of its tools, whatever the server says of them.")
     read_only_tools: Strings = Field(default=[], description="Globs on the names of the tools that change nothing.")
-    timeout: Duration = Field(60, gt=0, description="Time for one call.")
+    timeout: Duration = Field(default=60, gt=0, description="Time for one call.")
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -40,7 +42,7 @@ class ServiceSettings(Settings):
 
     modules: Strings = Field(default=[], description="Modules that each offer a `SERVICES` dict.")
     authorize: str | None = Field(
-        None,
+        default=None,
         pattern=r"^[\w.]+:\w+$",
         description="`module:function`, called with agent, service and arguments. Only `True` lets the call through.",
     )

@@ -19,15 +19,17 @@ _SHIPPED = LocalSkillSource, GitRepoSkillSource, InlineMarkdownSkillSource
 class SkillSourceSettings(Settings):
     """Where skills come from: `path`, or `repo_url`, or `name` with `markdown`, or `source`."""
 
-    path: LocalPath | None = Field(None, description="A directory of skills.")
-    repo_url: str | None = Field(None, description="A git repository, with no credential in its URL.")
-    ref: str | None = Field(None, description="A branch, tag or commit. Unless set, the default branch.")
-    subdirectory: str | None = Field(None, description="The part of the repository that holds the skills.")
-    require_commit: bool | None = Field(None, description="Refuse a `ref` that is not a full commit id.")
-    name: str | None = Field(None, description="The name of one skill that is written in the profile.")
-    markdown: str | None = Field(None, description="The text of that skill.")
-    source: str | None = Field(None, pattern=_CLASS_NAME, description="`module:Class`, a skill source of your own.")
-    options: dict[str, Any] | None = Field(None, description="Keyword arguments for that class.")
+    path: LocalPath | None = Field(default=None, description="A directory of skills.")
+    repo_url: str | None = Field(default=None, description="A git repository, with no credential in its URL.")
+    ref: str | None = Field(default=None, description="A branch, tag or commit. Unless set, the default branch.")
+    subdirectory: str | None = Field(default=None, description="The part of the repository that holds the skills.")
+    require_commit: bool | None = Field(default=None, description="Refuse a `ref` that is not a full commit id.")
+    name: str | None = Field(default=None, description="The name of one skill that is written in the profile.")
+    markdown: str | None = Field(default=None, description="The text of that skill.")
+    source: str | None = Field(
+        default=None, pattern=_CLASS_NAME, description="`module:Class`, a skill source of your own."
+    )
+    options: dict[str, Any] | None = Field(default=None, description="Keyword arguments for that class.")
 
     @model_validator(mode="before")
     @classmethod
