@@ -7,7 +7,7 @@ tour: setup  ## all six stages, unattended
 	$(BIN)/python -m tour
 
 test: setup  ## the test suite; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: setup  ## ruff, strict mypy, and the direction of imports
 	$(BIN)/ruff check .

@@ -19,6 +19,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For parallel runs: the longest tests go first, and tests that share a costly fixture stay on one worker."""
+    slow = ("tests/tour", "tests/test_install", "tests/durability", "tests/fleet", "tests/examples", "tests/proxy")
+    items.sort(key=lambda item: not item.nodeid.startswith(slow))
+    for item in items:
+        if item.path.parent.name in ("durability", "console"):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        elif item.path.parent.name not in ("tour", "examples", "docs"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 def _new_kitaru_store(directory):
     """Creating Kitaru's database takes many seconds, so an empty one is kept in the cache and copied."""
     database = "local_stores/default_zen_store/zenml.db"
