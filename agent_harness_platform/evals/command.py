@@ -98,7 +98,7 @@ def _check_baseline(baseline: Report, jobs: "list[Job]", filtered: bool) -> None
 def _quieten_the_runs(stack: ExitStack) -> None:
     """The steps of many runs at once are unreadable, and the ledger has them. Warnings and slow set-up still show."""
     levels = dict.fromkeys(("model", "proxy", "run", "sandbox", "service", "skills", "tool"), logging.WARNING)
-    levels["agent"] = logging.ERROR  # it would call for a person at each request
+    levels["agent"] = levels["approval"] = logging.ERROR  # they would call for a person at each request
     for tag, level in levels.items():
         logger = logging.getLogger(f"{log.name.rpartition('.')[0]}.{tag}")
         stack.callback(logger.setLevel, logger.level)
