@@ -24,7 +24,7 @@ def name_of(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=name_of)
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=name_of)
 def test_snippets_run(page, tmp_path, checkout_copy):
     """A page's blocks run in order. One that starts with `# name.py` or `# name.yaml` is written to that file."""
     need_bubblewrap()

@@ -43,8 +43,12 @@ def test_a_full_disk_stops_the_run_cleanly_again_and_again(
     ahp("run", profile, "Go.", "--run-id", "r", at="command/after", code=KILLED)
     for attempt in range(3):  # so that the disk runs out at a different write each time
         leave_free(disk, attempt * room)
-        said = ahp("resume", "r", code=1).partition("ahp: ")[2]
-        assert "disk" in said or "space" in said
+        victim = server.start("resume", "r")
+        if victim.wait() == 0 and attempt:  # what the last try left may have made this much room enough
+            break
+        said = victim.output.partition("ahp: ")[2]
+        assert victim.wait() == 1 and ("disk" in said or "space" in said), victim.output
+        assert "Traceback" not in victim.output
     leave_free(disk, 8_000_000)
     ahp("resume", "r")
     assert (workspace_of("r") / "log").read_text() == "0\n1\n2\n"

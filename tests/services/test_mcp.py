@@ -149,7 +149,7 @@ def test_a_remote_reference_is_not_fetched():
         ({}, "either"),
         ({"command": "x", "url": "https://a.test"}, "either"),
         ({"url": "https://a.test", "env": {"A": "1"}}, "either"),
-        ({"url": "https://a.test", "headers": {"Authorization": "Bearer abc"}}, "as a reference"),
+        ({"url": "https://a.test", "headers": {"Authorization": "Bearer abc"}}, "give Authorization a reference"),
         ({"url": "http://a.test", "headers": {"Authorization": "{{ a.b }}"}}, "unencrypted"),
     ],
 )
