@@ -5,7 +5,9 @@ its checkpoints are cached on one input, the run's key and the step's name. The 
 """
 
 import contextlib
+import copy
 import fcntl
+import functools
 import logging
 import os
 import tempfile
@@ -26,7 +28,7 @@ from zenml.enums import ExecutionStatus, RunWaitConditionResolution
 from zenml.exceptions import ZenMLBaseException
 from zenml.execution.pipeline.dynamic.runner import RunPaused as PauseSignal
 from zenml.models import PipelineRunUpdate
-from zenml.utils import source_utils
+from zenml.utils import source_code_utils, source_utils
 from zenml.utils.pagination_utils import depaginate
 from zenml.zen_stores.base_zen_store import BaseZenStore
 
@@ -60,6 +62,15 @@ def agent_run(run_id: str) -> None:
 # The ledger has the record. Kitaru's own copies of logs and previews would cost time at every step.
 agent_step._step.configure(enable_step_logs=False, enable_artifact_metadata=False, enable_artifact_visualization=False)
 agent_run._pipeline.configure(enable_pipeline_logs=False)
+# For each cache key ZenML parses the source files of the same few classes again, which takes a fifth of a step.
+source_code_utils.get_hashed_source_code = functools.lru_cache(64)(source_code_utils.get_hashed_source_code)
+
+
+def _step_for(key: str) -> Any:
+    """`agent_step` with its key as a parameter. As an argument, each key would be stored as an artifact first."""
+    keyed = copy.copy(agent_step)
+    keyed._step = agent_step._step.with_options(parameters={"key": key})
+    return keyed
 
 
 def current_execution() -> str | None:
@@ -112,7 +123,7 @@ class KitaruRuntime:
 
         try:
             with _given(work), _quiet():
-                checkpoint = agent_step(f"{self._run.key}/{name}", id=f"{self._run.id}.{name}")
+                checkpoint = _step_for(f"{self._run.key}/{name}")(id=f"{self._run.id}.{name}")
                 if result is None:
                     with contextlib.suppress(RuntimeError, ValueError, OSError):
                         result = checkpoint.load()
@@ -294,7 +305,7 @@ def _delete_execution(client: Client, execution: str) -> None:
         if engine := getattr(client.zen_store, "engine", None):  # a Kitaru server has no way to delete metadata
             with engine.begin() as connection:
                 connection.execute(text("DELETE FROM run_metadata WHERE publisher_step_id = :id"), {"id": step.id.hex})
-    artifacts: list[Any] = [group for step in steps for group in (*step.inputs.values(), *step.outputs.values())]
+    artifacts: list[Any] = [group for step in steps for group in step.outputs.values()]
     for uri in filter(files.exists, [entry.uri for entry in run.log_collection or () if entry.uri]):
         files.remove(uri)
     client.delete_pipeline_run(run.id)
