@@ -2,12 +2,17 @@
 
 import contextlib
 import os
+import re
 import sqlite3
+import subprocess
+import sys
+from pathlib import Path
 
 from agent_harness_platform.ledger import records, requests
 from agent_harness_platform.paths import workspace_of
 from benchmarks.trial import executions
 from benchmarks.victim import KILLED
+from tests import harness
 from tests.harness import sh, until, write_profile
 
 GATED = {"rules": [{"command": "touch*", "risk": "high"}]}
@@ -41,3 +46,13 @@ def test_an_answer_to_a_dead_execution_counts(ahp, server, kitaru_store, tmp_pat
     assert [(request.state, request.channel) for request in requests.requests_of("r")] == [("approved", "kitaru")]
     assert (workspace_of("r") / "approved").exists()
     assert sorted(executions(records.get_run("r"))) == ["completed", "failed"]
+
+
+def test_the_kitaru_commands_that_ahp_run_prints_finish_the_run(kitaru_store, tmp_path):
+    profile = write_profile(tmp_path, [sh("touch approved"), "done"], runtime="kitaru", policy=GATED)
+    paused = harness.ahp("run", profile, "Go.", "--run-id", "r", cwd=tmp_path, code=3)
+    variables = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    answer, resume = re.findall(r"kitaru executions .*", paused.stderr)
+    subprocess.run(f"{answer} && {resume}", shell=True, cwd=tmp_path, env=variables, input=b"", check=True)
+    assert records.get_run("r").status == "completed"
+    assert (workspace_of("r") / "approved").exists()

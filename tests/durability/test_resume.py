@@ -38,6 +38,16 @@ def test_a_deleted_workspace_comes_back_as_of_the_last_finished_step(ahp, tmp_pa
     assert lines() == ["one", "two", "three"]
 
 
+@pytest.mark.parametrize("runtime", ["dbos", "kitaru"])
+def test_runs_with_the_same_prompt_and_call_ids_each_run_their_commands(ahp, tmp_path, runtime):
+    profile = write_profile(tmp_path, [sh("echo line >> log"), "done"], runtime=runtime)
+    for run_id in ("one", "two"):
+        ahp("run", profile, "Go.", "--run-id", run_id)
+        assert (workspace_of(run_id) / "log").read_text() == "line\n"
+    one, two = (records.steps_of(run_id)[1].outcome["message"]["parts"] for run_id in ("one", "two"))
+    assert one == two and one[0]["tool_call_id"]
+
+
 def test_a_command_on_the_host_is_not_run_again(ahp, tmp_path):
     outside = tmp_path / "outside"
     steps = [sh(f"echo once >> {outside}; echo undone >> log"), ECHO]
