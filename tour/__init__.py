@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import logging
 import os
@@ -32,6 +33,8 @@ SKILLS = ROOT / "skills"
 log = logging.getLogger("agent_harness_platform.tour")
 quicken()
 show_progress()
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)  # so that Kitaru's lines keep their place in a piped log
 
 
 def model(script: str) -> str:
