@@ -20,7 +20,7 @@ from uuid import UUID
 
 import kitaru
 from kitaru.errors import KitaruError
-from sqlalchemy import text
+from sqlalchemy import event, text
 from sqlalchemy.exc import SQLAlchemyError
 from zenml.client import Client
 from zenml.config.global_config import GlobalConfiguration
@@ -259,6 +259,14 @@ def _prepare_store() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         _create_database(GlobalConfiguration().store_configuration.url)
         _ = Client().active_stack_model
+    engine = getattr(Client().zen_store, "engine", None)
+    if engine and engine.name == "sqlite" and not event.contains(engine, "checkout", _overwrite_deletions):
+        event.listen(engine, "checkout", _overwrite_deletions)
+
+
+def _overwrite_deletions(connection: Any, *_: object) -> None:
+    """Some builds of SQLite would leave a removed run's text in the file's free pages."""
+    connection.execute("PRAGMA secure_delete=ON")
 
 
 def _create_database(url: str) -> None:
