@@ -6,40 +6,29 @@ its checkpoints are cached on one input, the run's key and the step's name. The 
 
 import contextlib
 import copy
-import fcntl
 import functools
 import logging
-import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
-from uuid import UUID
 
 import kitaru
 from kitaru.errors import KitaruError
-from sqlalchemy import event, text
-from sqlalchemy.exc import SQLAlchemyError
 from zenml.client import Client
-from zenml.config.global_config import GlobalConfiguration
-from zenml.enums import ExecutionStatus, RunWaitConditionResolution
-from zenml.exceptions import ZenMLBaseException
+from zenml.enums import RunWaitConditionResolution
 from zenml.execution.pipeline.dynamic.runner import RunPaused as PauseSignal
-from zenml.models import PipelineRunUpdate
-from zenml.utils import source_code_utils, source_utils
+from zenml.utils import source_code_utils
 from zenml.utils.pagination_utils import depaginate
-from zenml.zen_stores.base_zen_store import BaseZenStore
 
 from ..errors import HarnessError, RunPaused, StorageError
 from ..fields import load_object
-from ..paths import home
+from . import kitaru_store
 from .base import Json, RunHandle, Wait
 
 log = logging.getLogger("agent_harness_platform.kitaru")
 _PACKAGE = __name__.partition(".")[0]
-_STORE_ERRORS = (KitaruError, ZenMLBaseException, SQLAlchemyError, OSError)
+_STORE_ERRORS = (KitaruError, *kitaru_store.ERRORS)
 _work: ContextVar[Callable[[], Any] | None] = ContextVar("work", default=None)
 _one_flow_at_a_time = threading.RLock()
 
@@ -98,7 +87,7 @@ class KitaruRuntime:
 
         with _one_flow_at_a_time, _given(own_flow), _quiet():
             try:
-                _prepare_store()
+                kitaru_store.prepare()
                 agent_run._pipeline._run_args["run_name"] = self._prefix + "{date}-{time}"
                 agent_run.run(self._run.id)
             except Exception as error:
@@ -158,17 +147,17 @@ class KitaruRuntime:
 
     def abandon(self) -> None:
         with _quiet(), contextlib.suppress(*_STORE_ERRORS):
-            _prepare_store()
+            kitaru_store.prepare()
             for execution in {*self._earlier[-2:], *self._named(in_progress=True)} - {current_execution() or ""}:
-                _retire(execution)
+                kitaru_store.retire(execution)
 
     def forget(self) -> None:
         try:
             with _quiet():
-                _prepare_store()
+                kitaru_store.prepare()
                 for execution in {*self._earlier, *self._named()}:
                     with contextlib.suppress(KeyError):  # an emptied store
-                        _delete_execution(Client(), execution)
+                        kitaru_store.delete(execution)
         except _STORE_ERRORS as error:
             raise _unusable(error) from None
 
@@ -250,34 +239,6 @@ def _ended_by_the_ledger(execution: str, request: Wait) -> Iterator[None]:
         done.set()
 
 
-def _prepare_store() -> None:
-    try:
-        source_utils.get_source_root()
-    except RuntimeError:  # `python -c` or a REPL
-        source_utils.set_custom_source_root(str(Path.cwd()))
-    with open(home() / "kitaru.lock", "a") as lock:  # two processes that set up a new store at once would break it
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        _create_database(GlobalConfiguration().store_configuration.url)
-        _ = Client().active_stack_model
-    engine = getattr(Client().zen_store, "engine", None)
-    if engine and engine.name == "sqlite" and not event.contains(engine, "checkout", _overwrite_deletions):
-        event.listen(engine, "checkout", _overwrite_deletions)
-
-
-def _overwrite_deletions(connection: Any, *_: object) -> None:
-    """Some builds of SQLite would leave a removed run's text in the file's free pages."""
-    connection.execute("PRAGMA secure_delete=ON")
-
-
-def _create_database(url: str) -> None:
-    """Kitaru takes many transactions to set up its database, and never repairs one that a kill left half made."""
-    if url.startswith("sqlite:///") and not (path := Path(url.removeprefix("sqlite:///"))).exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as draft, contextlib.suppress(FileExistsError):
-            BaseZenStore.create_store(BaseZenStore.get_default_store_config(draft))
-            os.link(Path(draft, "zenml.db"), path)
-
-
 def _conditions(execution: str, request: Wait) -> list[Any]:
     try:
         page = Client().list_run_wait_conditions(
@@ -291,35 +252,6 @@ def _conditions(execution: str, request: Wait) -> list[Any]:
 def _who(condition: Any) -> str:
     user = condition.resolved_by_user_id
     return f"Kitaru user {Client().get_user(user).name}" if user else "a Kitaru user"
-
-
-def _retire(execution: str) -> None:
-    """Kitaru would show a killed or overtaken execution as running or waiting for ever."""
-    with contextlib.suppress(KeyError, *_STORE_ERRORS):
-        if not Client().get_pipeline_run(execution, hydrate=False).status.is_finished:
-            update = PipelineRunUpdate(
-                status=ExecutionStatus.FAILED, status_reason="The run went on in a new execution, or was cancelled."
-            )
-            Client().zen_store.update_run(UUID(execution), update)
-
-
-def _delete_execution(client: Client, execution: str) -> None:
-    """Kitaru's own deletion leaves the checkpoints' files and logged lines. The execution goes after those."""
-    run, files = client.get_pipeline_run(execution), client.active_stack.artifact_store
-    steps = [step for step in run.steps.values() if step.spec.source.import_path.endswith("_agent_step")]
-    for step in steps:
-        if files.exists(directory := os.path.join(files.path, step.name, "output", str(step.id))):
-            files.rmtree(directory)
-        if engine := getattr(client.zen_store, "engine", None):  # a Kitaru server has no way to delete metadata
-            with engine.begin() as connection:
-                connection.execute(text("DELETE FROM run_metadata WHERE publisher_step_id = :id"), {"id": step.id.hex})
-    artifacts: list[Any] = [group for step in steps for group in step.outputs.values()]
-    for uri in filter(files.exists, [entry.uri for entry in run.log_collection or () if entry.uri]):
-        files.remove(uri)
-    client.delete_pipeline_run(run.id)
-    for version in (version for group in artifacts for version in group):
-        with contextlib.suppress(ValueError, KeyError):  # another execution shares it, or it is deleted already
-            client.delete_artifact_version(version.id, delete_from_artifact_store=files.exists(version.uri))
 
 
 def _unusable(error: Exception) -> HarnessError:
