@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from ..errors import ConflictError, UsageError
+from ..errors import UsageError
 from ..ledger import audit, records
 from ..ledger.database import transact
 from ..skills import SkillLibrary
@@ -29,12 +29,8 @@ def apply(args: Namespace, out: Stdout) -> None:
     if not run.origin:
         raise UsageError(f"Run {run.id} began with no --workspace. `ahp export {run.id} DIR` copies its files out.")
     (base, head), snapshots = _span(run.id), Snapshots(run.id)
-    # After a follow-up, the directory holds what was applied last time, unless its owner has undone that.
     applied = [record.data["snapshot"] for record in audit.records(run.id, kind="applied")]
-    try:
-        changes = snapshots.apply(applied[-1] if applied and applied[-1] != head else base, head, Path(run.origin))
-    except ConflictError:
-        changes = snapshots.apply(base, head, Path(run.origin))
+    changes = snapshots.apply(base, head, Path(run.origin), applied_id=applied[-1] if applied else None)
     transact(lambda connection: audit.append(connection, run.id, "applied", {"snapshot": head}))
     lines = [f"{change.kind:<8} {one_line(change.path)}" for change in changes]
     summary = f"Applied {len(changes)} change(s) to {one_line(run.origin)}."
@@ -42,12 +38,12 @@ def apply(args: Namespace, out: Stdout) -> None:
 
 
 def export(args: Namespace, out: Stdout) -> None:
-    Snapshots(args.id).export(_span(args.id)[1], Path(args.dir))
-    out.emit({"run_id": args.id, "path": str(Path(args.dir).absolute())}, f"Exported to {one_line(args.dir)}.")
+    Snapshots(args.id).export(_span(args.id)[1], args.dir)
+    out.emit({"run_id": args.id, "path": str(args.dir.absolute())}, f"Exported to {one_line(str(args.dir))}.")
 
 
 def skills(args: Namespace, out: Stdout) -> int:
-    library = SkillLibrary.load(Path(args.dir))
+    library = SkillLibrary.load(args.dir)
     problems = list(dict.fromkeys([*library.warnings, *(library.violations if args.strict else ())]))
     problems += [] if library.skills else [f"{args.dir} holds no skill. A skill is a folder with a SKILL.md in it."]
     for problem in problems:

@@ -45,6 +45,11 @@ def apply(objects: Objects, deltas: list[Delta], origin: Path) -> list[Change]:
     return [delta.change for delta in todo if delta.listed]
 
 
+def holds(objects: Objects, deltas: list[Delta], origin: Path) -> bool:
+    """Whether `origin` has the new side of every delta."""
+    return _plan(objects, deltas, origin) == ([], [])
+
+
 def _plan(objects: Objects, deltas: list[Delta], origin: Path) -> tuple[list[Delta], list[str]]:
     todo: list[Delta] = []
     conflicts: list[str] = []

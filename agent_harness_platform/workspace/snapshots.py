@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import StorageError, UsageError
 from ..paths import check_run_id
 from . import tree
-from .apply import apply
+from .apply import apply, holds
 from .changes import Change, Delta, deltas, patch
 from .files import MAX_BYTES, Directory, Quota, storage_errors
 from .objects import Entry, Objects
@@ -73,14 +73,17 @@ class Snapshots:
                 raise UsageError(f"{destination} exists and is not an empty directory. Name a new one.")
         self.restore(snapshot_id, destination.resolve())
 
-    def apply(self, base_id: str, head_id: str, origin: Path) -> list[Change]:
+    def apply(self, base_id: str, head_id: str, origin: Path, *, applied_id: str | None = None) -> list[Change]:
         """Make in `origin` the changes from base to head that it lacks, and return those.
 
-        Raises `ConflictError`, and writes nothing, if one of their paths holds neither version.
+        Raises `ConflictError`, and writes nothing, if one of their paths holds neither version. `applied_id` is the
+        head of an earlier call. The changes then start from there, unless all that it wrote has been undone.
         """
         if not origin.is_dir():
             raise UsageError(f"{origin} is not a directory. Use `ahp export` to get the files.")
         with storage_errors(f"apply the changes to {origin}"):
+            if applied_id and not holds(self._objects, self._deltas(applied_id, base_id), origin):
+                base_id = applied_id
             return apply(self._objects, self._deltas(base_id, head_id), origin)
 
     def copy_to(self, other: "Snapshots", snapshot_ids: Iterable[str]) -> None:
