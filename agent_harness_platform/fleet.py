@@ -34,8 +34,7 @@ def enqueue(run_id: str) -> None:
         run = lease.run
         if run.status == "cancelled":
             raise UsageError(f"Run {run_id} was cancelled. Use another run id, or `ahp fork` it.")
-        if run.runtime != "dbos":
-            raise UsageError(f"Run {run_id} is on {run.runtime}, and workers need dbos. Start it with --runtime dbos.")
+        check_runtime(run)
         if run.entry["kind"] == "script":
             raise UsageError(f"Run {run_id} belongs to a script, which a worker cannot enter. Resume it, or fork it.")
         check_portable(run)
@@ -48,6 +47,13 @@ def enqueue(run_id: str) -> None:
         lease.record("status", {"status": "queued", "reason": ""}, status="queued", reason="", entry=entry)
         if run.base_snapshot:
             remove_tree(workspace_of(run_id))
+
+
+def check_runtime(run: Run) -> None:
+    if run.runtime != "dbos":
+        raise UsageError(
+            f"Run {run.id} is on {run.runtime}, and workers need dbos. Start a new run with --runtime dbos."
+        )
 
 
 def profile_of(run: Run) -> Profile:

@@ -61,6 +61,8 @@ def create(
                 remove_tree(workspace_of(run_id))
                 os.rename(copy, workspace_of(run_id))
     run = records.get_run(run_id)
+    if runtime and run.runtime != columns["runtime"]:
+        raise UsageError(f"Run {run_id} exists on {run.runtime}, and a run keeps its runtime. Use a new id.")
     if (run.profile, run.origin, records.steps_of(run_id)[:1]) != (columns["profile"], origin, [prompt]):
         raise UsageError(f"Run {run_id} exists with another profile, task or workspace. Resume it, or use a new id.")
     return run
@@ -99,33 +101,51 @@ def reenter(run_id: str) -> None:
 def amend(run_id: str, *, budget: dict[str, Any], model: str | None = None, profile: Profile | None = None) -> None:
     """Change a run's budget or model, or give it tighter rules. Each change is audited."""
     with Lease(run_id) as lease:
-        current = Profile.model_validate(lease.run.profile).overridden(before := lease.run.overrides)
-        changes = tighter_fields(current, profile) if profile else {}
-        changes |= {"budget": changes.get("budget", {}) | budget}
-        try:
-            changes |= {"model": Profile(name=current.name, model=model).model} if model else {}
-            current.overridden(changes)
-        except ValidationError as error:
-            raise UsageError(explain(error, Profile)) from None
-        overrides = before | changes | {"budget": before.get("budget", {}) | changes["budget"]}
+        changes, overrides = _amended(lease.run, budget, model, profile)
         lease.record("amended", changes, overrides=overrides)
         if profile:
             apply_policy(profile, lease)
 
 
-def follow_up(run_id: str, task: str) -> None:
+def _amended(
+    run: Run, budget: dict[str, Any] | None, model: str | None, profile: Profile | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The checked changes, and the run's overrides with them."""
+    current = Profile.model_validate(run.profile).overridden(before := run.overrides)
+    changes = tighter_fields(current, profile) if profile else {}
+    changes |= {"budget": changes.get("budget", {}) | (budget or {})}
+    try:
+        changes |= {"model": Profile(name=current.name, model=model).model} if model else {}
+        current.overridden(changes)
+    except ValidationError as error:
+        raise UsageError(explain(error, Profile)) from None
+    return changes, before | changes | {"budget": before.get("budget", {}) | changes["budget"]}
+
+
+def follow_up(run_id: str, task: str, *, budget: dict[str, Any] | None = None, model: str | None = None) -> None:
     """Give a completed run its next prompt. From here on it is driven from its stored profile."""
     with Lease(run_id) as lease:
         if lease.run.status != "completed":
             raise UsageError(f"Run {run_id} has not completed. Resume it first, or fork it.")
-        check_portable(lease.run)
+        prompt = _prompt(len(records.steps_of(run_id)) + 1, task)
+        if not model:
+            check_portable(lease.run)
+        if budget or model:
+            changes, overrides = _amended(lease.run, budget, model)
+            lease.record("amended", changes, overrides=overrides)
         entry = FROM_PROFILE if lease.run.entry["kind"] == "script" else lease.run.entry
         entry = {key: value for key, value in entry.items() if key != "detached"}  # or a worker would take the turn
-        lease.save(_prompt(len(records.steps_of(run_id)) + 1, task), status="running", output=None, entry=entry)
+        lease.save(prompt, status="running", output=None, entry=entry)
 
 
 def fork(
-    run_id: str, step: int, *, new_id: str | None = None, instruction: str | None = None, model: str | None = None
+    run_id: str,
+    step: int,
+    *,
+    new_id: str | None = None,
+    instruction: str | None = None,
+    budget: dict[str, Any] | None = None,
+    model: str | None = None,
 ) -> Run:
     """A new run with the conversation and the files as they were after `step`."""
     run, new_id = records.get_run(run_id), new_id or f"run-{token_hex(6)}"
@@ -134,10 +154,7 @@ def fork(
         raise UsageError(f"Run {run_id} has steps 1 to {len(finished)}. `ahp show {run_id}` lists them.")
     if records.find_run(new_id):
         raise UsageError(f"Run {new_id} exists. Choose another id.")
-    steps, overrides = (
-        finished[:step],
-        run.overrides | ({"model": Profile(name=run.name, model=model).model} if model else {}),
-    )
+    steps, (changes, overrides) = finished[:step], _amended(run, budget, model)
     if not model:
         check_portable(run)
     if instruction is not None:
@@ -153,6 +170,9 @@ def fork(
     entry = FROM_PROFILE | {"forked_from": run_id, "step": step}
     entry |= {"own_memory": True} if run.entry.get("own_memory") else {}
     _store(new_id, run.name, steps, **inherited, overrides=overrides, entry=entry)
+    if budget or model:
+        with Lease(new_id) as lease:
+            lease.record("amended", changes)
     return records.get_run(new_id)
 
 

@@ -1,6 +1,7 @@
 """`ahp`. Each command imports what it needs when it runs, so that help and listings start at once."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
@@ -16,27 +17,29 @@ Handler = Callable[[argparse.Namespace, Stdout], int | None]
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
-    from ..logs import show_progress
-
-    quicken()
-    show_progress()
-    out = Stdout(args.json)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller; the lowest free descriptor is then its own
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    argv, out = sys.argv[1:] if argv is None else argv, None
     try:
+        args = build_parser().parse_args(argv)
+        from ..logs import show_progress
+
+        quicken()
+        show_progress()
+        out = Stdout(args.json)
         return int(_handler(args)(args, out) or 0)
     except HarnessError as error:
-        print(f"ahp: {printable(str(error))}", file=sys.stderr)
-        if args.json and not out.used:
-            out.emit({"error": str(error)}, "")
-        return error.exit_code
+        cause, code = str(error), error.exit_code
     except KeyboardInterrupt:
-        print("ahp: interrupted. `ahp runs` lists what can be resumed.", file=sys.stderr)
-        return 130
-    except BrokenPipeError:
-        os._exit(0)  # as in `ahp runs | head`
+        cause, code = "interrupted. `ahp runs` lists what can be resumed.", 130
     except OSError as error:
-        print(f"ahp: {printable(str(error))}. Check the path, its permissions and the disk.", file=sys.stderr)
-        return 1
+        cause, code = f"{error}. Check the path, its permissions and the disk.", 1
+    with contextlib.suppress(OSError):
+        print(f"ahp: {printable(cause)}", file=sys.stderr)
+        if (out := out or Stdout("--json" in argv)).as_json and not out.used:
+            out.emit({"error": cause}, "")
+    return code
 
 
 def _handler(args: argparse.Namespace) -> Handler:

@@ -24,8 +24,12 @@ class Stdout:
 
     def write(self, text: str) -> None:
         self.used = True
-        self._file.write(text)
-        self._file.flush()
+        try:
+            self._file.write(text)
+            self._file.flush()
+        except BrokenPipeError:  # as in `ahp runs | head`; the exit code must still tell how the command ended
+            with open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._file.fileno())
 
     def isatty(self) -> bool:
         return self._file.isatty()

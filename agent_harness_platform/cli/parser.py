@@ -1,8 +1,23 @@
 """The commands and their arguments. A handler is named as `module:function`, relative to this package."""
 
 import argparse
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+from ..errors import UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        raise UsageError(message)
+
+
+def path(text: str) -> Path:
+    if not text:  # as from an unset variable; `Path` would take it for the current directory
+        raise argparse.ArgumentTypeError("the path is empty. Write . for the current directory")
+    return Path(text)
 
 
 def positive(text: str) -> int:
@@ -12,7 +27,7 @@ def positive(text: str) -> int:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="ahp",
         description="Run LLM agents with real access: durable, sandboxed, and with no secret in reach.",
         epilog="Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 waiting for a person, 4 stopped by a budget.",
@@ -25,7 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub = under.add_parser(name, help=about, description=about, allow_abbrev=False)
         sub.set_defaults(handler=handler)
         for argument in positional:
-            sub.add_argument(argument, metavar=argument.upper())
+            sub.add_argument(argument, metavar=argument.upper(), type=path if argument == "dir" else str)
         sub.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help=json_help)
         return sub
 
@@ -46,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = driving("run", "run a task; a TASK of - is read from stdin", "profile", "task")
     run.add_argument("--run-id", metavar="ID", help="name the run; a repeat resumes it")
-    run.add_argument("--workspace", type=Path, metavar="DIR", help="start with a copy of this directory")
+    run.add_argument("--workspace", type=path, metavar="DIR", help="start with a copy of this directory")
     run.add_argument("--keep-credentials", action="store_true", help="copy the credentials in that directory too")
     run.add_argument("--runtime", metavar="R", help="kitaru, dbos or module:Class")
     resume = driving("resume", "carry on a run that waits, failed, was stopped or was killed", "id")
@@ -113,12 +128,11 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--concurrency", type=positive, default=4, metavar="N", help="trials at a time (default: 4)")
     evaluate.add_argument("--case", action="append", default=[], metavar="GLOB", help="only cases with such a name")
     evaluate.add_argument("--tag", action="append", default=[], help="only cases with this tag")
-    evaluate.add_argument("--profile", type=Path, metavar="P", help="use this profile in place of the suite's")
+    evaluate.add_argument("--profile", type=path, metavar="P", help="use this profile in place of the suite's")
     evaluate.add_argument("--model", metavar="M", help="use this model in every case")
     evaluate.add_argument("--sandbox", metavar="BACKEND", help="docker, bubblewrap, host or module:Class")
     evaluate.add_argument("--runtime", metavar="R", help="dbos (the default here), kitaru or module:Class")
-    evaluate.add_argument("--report", type=Path, metavar="FILE", help="write the report as JSON")
-    evaluate.add_argument("--junit", type=Path, metavar="FILE", help="write the report as JUnit XML")
-    evaluate.add_argument("--baseline", type=Path, metavar="FILE", help="exit 1 on a regression from this JSON report")
-    _ = worker
+    evaluate.add_argument("--report", type=path, metavar="FILE", help="write the report as JSON")
+    evaluate.add_argument("--junit", type=path, metavar="FILE", help="write the report as JUnit XML")
+    evaluate.add_argument("--baseline", type=path, metavar="FILE", help="exit 1 on a regression from this JSON report")
     return parser

@@ -23,7 +23,7 @@ _STARTER = Path(__file__).with_name("starter")
 
 
 def init(args: Namespace, out: Stdout) -> None:
-    target = Path(args.dir)
+    target = args.dir
     files = {path.relative_to(_STARTER): path.read_text() for path in sorted(_STARTER.rglob("*")) if path.is_file()}
     files[Path("profile.schema.json")] = json.dumps(profile_schema(), indent=1) + "\n"
     if target.exists() and not target.is_dir():

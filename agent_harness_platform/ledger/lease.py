@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from ..errors import ConflictError, StorageError
+from ..errors import ConflictError, StorageError, UsageError
 from ..fields import parse_duration
 from ..paths import workspace_of
 from . import audit
@@ -21,7 +21,10 @@ from .schema import runs
 
 
 def lease_seconds() -> float:
-    return parse_duration(os.environ.get("AHP_LEASE_SECONDS") or 15)
+    with contextlib.suppress(ValueError):
+        if (seconds := parse_duration(os.environ.get("AHP_LEASE_SECONDS") or 15)) > 0:
+            return seconds
+    raise UsageError("AHP_LEASE_SECONDS must be a time above zero, such as 15 or 2m.")
 
 
 class Lease:

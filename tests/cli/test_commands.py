@@ -1,6 +1,7 @@
 """`ahp`, as a person uses it."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -116,6 +117,28 @@ def test_real_work_in_and_out(tmp_path):
     assert (tmp_path / "out/code.txt").read_text() == "old\nfirst\nother\n"
 
 
+def test_apply_after_a_follow_up_loses_nothing(tmp_path):
+    def files():
+        return {path.name: path.read_text() for path in checkout.iterdir()}
+
+    (checkout := tmp_path / "checkout").mkdir()
+    (checkout / "f").write_text("old\n")
+    profile = write_profile(tmp_path, [sh("<<prompt>>"), "ok"])
+    ahp("run", profile, "echo new > f; echo junk > j", "--workspace", checkout, "--run-id", "r")
+    ahp("apply", "r")
+    ahp("followup", "r", "echo old > f; rm j; echo g > g")
+    (checkout / "j").write_text("edited\n")
+    assert ": j." in ahp("apply", "r", code=1).stderr
+    assert files() == {"f": "new\n", "j": "edited\n"}
+    (checkout / "j").write_text("junk\n")
+    ahp("apply", "r")
+    assert files() == {"f": "old\n", "g": "g\n"}
+    (checkout / "g").unlink()  # the owner undoes it all
+    ahp("followup", "r", "echo h > h")
+    assert [len(ahp_json("apply", "r")) for _ in range(2)] == [2, 0]
+    assert files() == {"f": "old\n", "g": "g\n", "h": "h\n"}
+
+
 @pytest.mark.parametrize(
     ("step", "instruction", "log"), [(1, None, "go"), (2, None, "go"), (3, None, "go"), (1, "new", "new")]
 )
@@ -158,6 +181,10 @@ def test_cancel_and_prune_respect_waiting_runs(tmp_path):
         (["run", "profile.yaml", "go", "--runtime", "temporal"], "kitaru, dbos"),
         (["run", "profile.yaml", "go", "--workspace", "nowhere"], "nowhere"),
         (["run", "profile.yaml", "go", "--model", "gpt"], "openai:gpt-5"),
+        (["run", "profile.yaml", "go", "--workspace", ""], "the path is empty"),
+        (["run", "profile.yaml", "go", "--runtime", "kitaru", "--detach"], "Pass --runtime dbos"),
+        (["init", ""], "the path is empty"),
+        (["run"], "required"),
         (["show", "nope"], "ahp runs"),
         (["approve", "nope"], "ahp approvals"),
         (["prune", "--older-than", "30"], "needs a unit"),
@@ -165,7 +192,31 @@ def test_cancel_and_prune_respect_waiting_runs(tmp_path):
 )
 def test_bad_input_exits_2_with_its_cause(args, cause, tmp_path):
     write_profile(tmp_path, ["ok"])
-    assert cause in ahp(*args, code=2, cwd=tmp_path).stderr
+    done = ahp(*args, "--json", code=2, cwd=tmp_path)
+    assert cause in done.stderr
+    if "--model" not in args:  # that run is stored, and can be resumed with another model
+        assert cause in json.loads(done.stdout)["error"] and not records.list_runs()
+
+
+def test_a_refused_command_changes_nothing(tmp_path):
+    ahp("run", write_profile(tmp_path, ["ok"]), "go", "--run-id", "r")
+    chain = audit.records("r")
+    ahp("followup", "r", "", "--budget", "max_turns=1", code=2)
+    ahp("followup", "r", "again", "--budget", "bogus=1", code=2)
+    ahp("fork", "r", "--step", "1", "--run-id", "f", "--budget", "bogus=1", code=2)
+    assert (
+        "keeps its runtime"
+        in ahp("run", tmp_path / "profile.yaml", "go", "--run-id", "r", "--runtime", "kitaru", code=2).stderr
+    )
+    assert "AHP_LEASE_SECONDS" in ahp("followup", "r", "again", code=2, env={"AHP_LEASE_SECONDS": "soon"}).stderr
+    assert audit.records("r") == chain and not records.find_run("f")
+
+
+@pytest.mark.parametrize("plumbing", ["| true", ">&-", "<&-", "2>&-"])
+def test_the_exit_code_survives_closed_streams(plumbing, tmp_path):
+    command = shlex.join([*AHP, "run", str(write_profile(tmp_path, [sh("echo"), "ok"], policy=GATED)), "go", "--json"])
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", f"{command} {plumbing}"], input=b"", capture_output=True)
+    assert done.returncode == 3 and b"Traceback" not in done.stderr
 
 
 def test_doctor_fails_only_without_any_sandbox(tmp_path):
