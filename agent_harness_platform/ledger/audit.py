@@ -12,6 +12,7 @@ import logging
 import os
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ import sqlalchemy as sa
 from ..errors import ConflictError
 from ..paths import home
 from .database import database_url, transact
-from .schema import audit, runs, steps
+from .schema import audit, requests, runs, steps
 
 log = logging.getLogger("agent_harness_platform.audit")
 _COUNT = (
@@ -85,7 +86,7 @@ def verify(run_id: str) -> str | None:
 
     def check(connection: sa.Connection) -> str | None:
         connection.execute(_UPDATE.values(audit_count=runs.c.audit_count), {"run": run_id})  # holds writers off
-        head = connection.scalar(sa.select(runs.c.audit_seal).where(runs.c.id == run_id))
+        head = connection.execute(sa.select(runs.c.audit_seal, runs.c.output).where(runs.c.id == run_id)).first()
         keys, seal, vouched = {_id(key): key for key in _keys()}, "", {}
         rows = connection.execute(audit.select().where(audit.c.run_id == run_id).order_by(audit.c.seq)).all()
         for seq, row in enumerate(rows, 1):
@@ -98,14 +99,35 @@ def verify(run_id: str) -> str | None:
             seal = _mac(key, row.mac)
             if content := json.loads(row.data).get("digest"):
                 vouched[row.step] = content
-        if not rows or seal != head:
+        if not rows or not head or seal != head.audit_seal:
             return f"the chain was cut off after record {len(rows)}"
-        finished = connection.execute(steps.select().where(steps.c.run_id == run_id, steps.c.state == "done"))
+        finished = connection.execute(steps.select().where(steps.c.run_id == run_id, steps.c.state == "done")).all()
         stored = {row.number: digest(row.kind, row.intent, row.outcome) for row in finished}
         wrong = [number for number in stored | vouched if stored.get(number) != vouched.get(number)]
-        return f"step {min(wrong)} was edited, added or removed" if wrong else None
+        if wrong:
+            return f"step {min(wrong)} was edited, added or removed"
+        if head.output is not None and digest(head.output) not in {digest(s.outcome.get("output")) for s in finished}:
+            return "the run's output was edited"
+        return _check_requests(connection, run_id, rows)
 
     return transact(check)
+
+
+def _check_requests(connection: sa.Connection, run_id: str, chain: Sequence[Any]) -> str | None:
+    """Each request's row must be what the chain's records add up to."""
+    told: dict[str, dict[str, Any]] = {}
+    for record in chain:
+        data = json.loads(record.data) if record.kind in ("wait", "terms", "decision") else {}
+        if record.kind == "wait":
+            told.setdefault(data["id"], data)
+        elif data and told.get(data["request"], {}).get("state") == "pending":
+            told[data["request"]] |= data
+    rows = connection.execute(requests.select().where(requests.c.run_id == run_id)).mappings()
+    stored, fields = {row["id"]: dict(row) for row in rows}, set(requests.c.keys()) - {"decided_at"}
+    for name in stored | told:
+        if digest(*map(stored.get(name, {}).get, fields)) != digest(*map(told.get(name, {}).get, fields)):
+            return f"request {name} or its decision was edited, added or removed"
+    return None
 
 
 def digest(*values: object) -> str:

@@ -91,6 +91,8 @@ def decide(request_id: str, state: str, text: str = "", *, by: str, channel: str
         if state != "denied" and request.is_question != (state == "answered"):
             fix = "a question: answer it" if request.is_question else "an approval: approve it"
             raise UsageError(f"Request {request.id} is {fix} or deny it.")
+        if state == "answered" and not text.strip():
+            raise UsageError(f"The answer to {request.id} is empty. Write one, or deny the request.")
         if request.approvers and not (proven and by in request.approvers):
             refusal = {"request": request.id, "by": by, "channel": channel}
             run_id, step = request.run_id, request.step

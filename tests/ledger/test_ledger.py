@@ -9,7 +9,7 @@ import pytest
 
 from agent_harness_platform import build_agent
 from agent_harness_platform.errors import StorageError, ToolError, UsageError
-from agent_harness_platform.ledger import audit, database, memory, operators, records, schema
+from agent_harness_platform.ledger import audit, database, memory, operators, records, requests, schema
 from agent_harness_platform.ledger.lease import Lease
 from tests.harness import scripted
 
@@ -45,11 +45,28 @@ UPDATE ahp_runs SET audit_count = audit_count - 1,
         (CUT, "cut off"),
         ("DELETE FROM ahp_audit; UPDATE ahp_runs SET audit_count = 0, audit_seal = ''", "cut off"),
         ("""UPDATE ahp_steps SET outcome = '{"result": "x"}' WHERE number = 3""", "step 3 was edited"),
+        ("""UPDATE ahp_runs SET output = '"other"'""", "output was edited"),
     ],
 )
 def test_verify_finds_tampering(tampering, finding, run, home):
     sql(home, tampering)
     assert finding in audit.verify("r")
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    ["UPDATE ahp_requests SET decided_by = 'eve'", "UPDATE ahp_requests SET args = '{}'", "DELETE FROM ahp_requests"],
+)
+def test_verify_finds_an_edited_request(tampering, run, home):
+    with Lease("r") as lease:
+        requests.open_request(lease, request := requests.Request("req-1", "r", 5, "ask_question", {"question": "Why?"}))
+        requests.set_terms(lease, request, {"deadline": 2.0**40})
+    with pytest.raises(UsageError, match="is empty"):
+        requests.decide("req-1", "answered", " ", by="ada", channel="cli")
+    requests.decide("req-1", "answered", "Because.", by="ada", channel="cli")
+    assert audit.verify("r") is None
+    sql(home, tampering)
+    assert "request req-1" in audit.verify("r")
 
 
 def test_a_later_record_does_not_hide_a_cut(run, home):
