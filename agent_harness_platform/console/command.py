@@ -11,7 +11,7 @@ import uvicorn
 
 from ..cli.output import Stdout
 from ..errors import UsageError
-from ..ledger import operators
+from ..ledger import database, operators
 from ..profile import Profile
 from ..profile_file import load_profile
 from .actions import Actions
@@ -23,6 +23,7 @@ log = logging.getLogger("agent_harness_platform.console")
 
 def serve(args: Namespace, out: Stdout) -> None:
     profiles, names = _profiles(args.profile), [_host_name(name) for name in args.allow_host]
+    database.outage_seconds = 2  # a client is waiting, and runs are driven by other processes
     # Listen first: a port in use must not swallow the only showing of the first token.
     with _listen(args.host, args.port) as listener, Launcher(args.max_runs) as launcher:
         app = create_app(Actions(launcher, profiles, args.detach), names, args.host)

@@ -15,8 +15,8 @@ from ..paths import home
 from . import schema
 
 T = TypeVar("T")
-OUTAGE_SECONDS = 60
-"""How long a transaction is tried again after PostgreSQL went away."""
+outage_seconds = 60
+"""How long a transaction is tried again after PostgreSQL went away. A process that drives no run may lower it."""
 
 
 def database_url() -> sa.URL:
@@ -35,7 +35,7 @@ def database_url() -> sa.URL:
 
 def transact(work: Callable[[sa.Connection], T]) -> T:
     """Run `work` in one durable transaction. It may run again after an outage, even if its commit got through."""
-    give_up, engine = time.monotonic() + OUTAGE_SECONDS, None
+    give_up, engine = time.monotonic() + outage_seconds, None
     while True:
         try:
             engine = _engine(os.environ.get("AHP_DATABASE_URL") or str(home()), os.getpid())
@@ -74,7 +74,7 @@ def _engine(*cache_key: object) -> sa.Engine:
         # The time limit keeps a frozen worker from holding its run's row for ever.
         options = {"connect_timeout": 10, "options": "-c idle_in_transaction_session_timeout=10s"}
         try:
-            engine = sa.create_engine(url, connect_args=options, max_overflow=5, pool_timeout=OUTAGE_SECONDS)
+            engine = sa.create_engine(url, connect_args=options, max_overflow=5, pool_timeout=60)
         except ImportError:
             raise UsageError("PostgreSQL needs its driver. Install agent-harness-platform[postgres].") from None
     with open(home() / "ledger.lock", "a") as lock:

@@ -9,8 +9,9 @@ import pytest
 
 from agent_harness_platform import runs
 from agent_harness_platform.errors import ConflictError, HarnessError, ToolError
-from agent_harness_platform.ledger import audit, memory, quotas, records, requests
+from agent_harness_platform.ledger import audit, memory, operators, quotas, records, requests
 from agent_harness_platform.ledger.lease import Lease
+from tests.console.helpers import serve
 from tests.fleet.workers import detach, reaches
 from tests.harness import scripted, until
 from tests.providers import provider
@@ -86,3 +87,14 @@ def test_a_profiles_rate_and_spending_hold_across_its_runs_and_bind_no_other(sta
         slow = lambda: sorted(records.get_run(f"slow-{number}").status for number in range(2))  # noqa: E731
         until(lambda: slow() == ["completed", "running"])
         assert len(served.seen) == 4 or time.monotonic() - began > 60
+
+
+def test_the_console_says_that_the_database_is_down_and_recovers(postgres):
+    with serve() as server:
+        api = server.client(operators.add_operator("ana", "approver"))
+        postgres.crash()
+        try:
+            assert api.get("/runs", timeout=30).status_code == 503
+        finally:
+            postgres.start()
+        assert api.get("/runs").status_code == 200
