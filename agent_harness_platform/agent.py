@@ -13,7 +13,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 from . import logs, telemetry
 from .approvals import begin_wait
-from .conversation import RESPONSE, Conversation, Usage
+from .conversation import Conversation, Usage, storable
 from .entry import current_entry, next_run_id
 from .errors import StorageError, UsageError
 from .ledger import requests
@@ -201,8 +201,7 @@ class Agent(Generic[T]):
                 "cost": live.models.cost(model, response.usage) or 0,
             }
             describe_span(facts)
-        message = RESPONSE.dump_python(response, mode="json", exclude_none=True)
-        outcome = {"message": message, **facts, **news, **self._output.from_response(response)}
+        outcome = {"message": storable(response), **facts, **news, **self._output.from_response(response)}
         live.meter.charge(facts["cost"])
         seconds = time.monotonic() - began
         session.commit(Step(conversation.number + 1, "model", {}, outcome, "done", "retry" in outcome, seconds))

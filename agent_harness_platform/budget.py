@@ -71,7 +71,8 @@ class Meter:
             if repeats > 1:
                 self._check("max_repeats", budget.max_repeats, repeats, "The run stalled on one unchanging call. ")
             if conversation.failures:
-                cause = "Step after step failed. "
+                told = f'The model was last told: "{conversation.last_retry}" ' * bool(conversation.last_retry)
+                cause = f"Step after step failed. {told}"
                 self._check("max_consecutive_failures", budget.max_consecutive_failures, conversation.failures, cause)
 
     def _check(self, key: str, limit: float | None, used: float, cause: str = "") -> None:

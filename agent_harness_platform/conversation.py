@@ -21,7 +21,7 @@ from pydantic_ai.messages import (
 from .ledger.records import Step
 from .redact import frame
 
-RESPONSE = TypeAdapter(ModelResponse)
+_RESPONSE = TypeAdapter(ModelResponse)
 NOTE = "[harness] "
 """Starts whatever the harness itself tells the model."""
 TRIMMED = f"{NOTE}This old result was trimmed to save space."
@@ -60,6 +60,8 @@ class Conversation:
         self.output: Any = None
         self.failures = 0
         """Failed steps since the last tool call or answer that worked."""
+        self.last_retry = ""
+        """What was wrong with the last response, if anything."""
         self.recent: deque[int] = deque(maxlen=20)
         """A fingerprint of each recent call with its result and the workspace after it."""
         self.size = 0
@@ -121,12 +123,13 @@ class Conversation:
         return ModelRequest([*self._unsent, *([UserPromptPart(NOTE + note)] if note else [])])
 
     def _apply_response(self, outcome: dict[str, Any]) -> None:
-        response = RESPONSE.validate_python(outcome["message"])
+        response = _RESPONSE.validate_python(outcome["message"])
         response.parts = [_well_formed(part) if isinstance(part, ToolCallPart) else part for part in response.parts]
         self._messages.append(self._request(outcome.get("note", "")))
         if response.tool_calls or (response.text or "").strip():  # providers refuse an empty message in a history
             self._messages.append(response)
-        self._unsent = [UserPromptPart(NOTE + outcome["retry"])] if "retry" in outcome else []
+        self.last_retry = outcome.get("retry", "")
+        self._unsent = [UserPromptPart(NOTE + self.last_retry)] if self.last_retry else []
         self.calls.extend(response.tool_calls)
         self.size += len(response.text or "") + sum(len(call.args_as_json_str()) for call in response.tool_calls)
 
@@ -142,10 +145,24 @@ class Conversation:
         self.recent.append(hash((call.tool_name, call.args_as_json_str(), result, self.snapshot)))
 
 
+def storable(response: ModelResponse) -> dict[str, Any]:
+    """The response as JSON. Arguments that are nested too deeply for Pydantic are kept as their text."""
+    parts = [
+        replace(part, args=json.dumps(part.args)) if isinstance(part, ToolCallPart) and _too_deep(part.args) else part
+        for part in response.parts
+    ]
+    return dict(_RESPONSE.dump_python(replace(response, parts=parts), mode="json", exclude_none=True))
+
+
 def _well_formed(call: ToolCallPart) -> ToolCallPart:
     try:
         args = json.loads(call.args) if isinstance(call.args, str) and call.args else call.args or {}
         json.dumps(args, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         args = None
-    return replace(call, args=args if isinstance(args, dict) else {MALFORMED: call.args})
+    return replace(call, args=args if isinstance(args, dict) and not _too_deep(args) else {MALFORMED: call.args})
+
+
+def _too_deep(value: object, levels: int = 64) -> bool:
+    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(levels == 0 or _too_deep(item, levels - 1) for item in inside)

@@ -8,6 +8,7 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import GenerateToolJsonSchema, ToolDefinition
 
 from .ledger.records import Step
+from .text import one_line
 from .tools import problems
 
 T = TypeVar("T")
@@ -36,6 +37,9 @@ class Output(Generic[T]):
             return {}
         if response.finish_reason == "length":
             return {"retry": "Your reply was cut off at the token limit. Send a shorter one."}
+        if response.finish_reason == "content_filter":
+            reason = one_line(str((response.provider_details or {}).get("refusal") or "its content filter"), 300)
+            return {"retry": f"The provider refused your reply ({reason}). Say what you can, and what you cannot do."}
         if not self._text:
             return {"retry": f"Give the final answer by calling {TOOL}."}
         if (response.text or "").strip():

@@ -45,7 +45,7 @@ def span(operation: str) -> Iterator[Callable[[dict[str, Any]], None]]:
         def describe(facts: dict[str, Any]) -> None:
             if "model" in facts:
                 facts = facts | dict(zip(("provider", "model"), facts["model"].split(":", 1), strict=True))
-            current.update_name(f"{operation} {facts.get('model') or facts.get('tool') or facts['agent']}")
+            current.update_name(f"{operation} {facts.get('model') or facts.get('tool') or facts.get('agent', '')}")
             current.set_attributes({name: facts[key] for key, name in _ATTRIBUTES.items() if key in facts})
             if facts.get("failed"):
                 fail("tool_error")

@@ -102,7 +102,8 @@ def offer(profile: Profile, registry: ServiceRegistry, isolated: bool) -> list[T
 def parse(tool: str, args: dict[str, Any], offered: list[str]) -> dict[str, Any]:
     """The checked arguments of a call, or a `ToolError` that tells the model how to do better."""
     if tool not in offered:
-        raise ToolError(f"There is no tool {tool[:80]!r}. Use one of: {', '.join(offered) or 'none'}.")
+        advice = f"Use one of: {', '.join(offered)}." if offered else "You have no tools, so give the final answer."
+        raise ToolError(f"There is no tool {tool[:80]!r}. {advice}")
     fields = ", ".join(TOOLS[tool].model_fields)
     if MALFORMED in args:
         raise ToolError(f"The arguments were not a JSON object. Call {tool} again with one that has: {fields}.")

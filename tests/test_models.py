@@ -134,6 +134,23 @@ def test_each_kind_of_bad_reply_gets_a_useful_answer(serve):
             assert isinstance(json.loads(call["function"]["arguments"]), dict)
 
 
+@pytest.mark.parametrize("name", NAMES[:3])
+def test_a_nameless_call_and_bottomless_arguments_get_an_answer(name, serve):
+    deep = json.loads("[" * 300 + "]" * 300)
+    server = serve(in_order([("", {})], [("memory", {"action": deep})], "ok"))
+    assert build_agent(profile(name, tools=["memory"])).run_sync("go").output == "ok"
+    assert "There is no tool" in json.dumps(server.seen[1].body)
+    assert "not a JSON object" in json.dumps(server.seen[2].body)
+
+
+def test_a_stop_names_the_providers_refusal():
+    def refuse(messages, info):
+        return ModelResponse([], finish_reason="content_filter", provider_details={"refusal": "I will not"})
+
+    with pytest.raises(BudgetExceeded, match="I will not"):
+        build_agent(profile(FunctionModel(refuse), budget={"max_consecutive_failures": 2})).run_sync("go")
+
+
 def test_a_reply_that_was_cut_off_is_not_the_answer():
     def respond(messages, info):
         if "cut off" in messages[-1].parts[-1].content:
