@@ -183,12 +183,16 @@ def _as_text(part: Any) -> str:
 
 
 def _args_model(schema: dict[str, Any]) -> type[BaseModel]:
+    # Many servers drop an argument that they do not know, such as a `dry_run` that an approver has relied on.
+    open_ended = schema.keys() & {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "if", "$ref"}
+    checked = schema | {"additionalProperties": False} if "properties" in schema and not open_ended else schema
+
     class McpArgs(BaseModel, extra="allow"):
         @model_validator(mode="before")
         @classmethod
         def _fits(cls, value: Any) -> Any:
             # With an empty registry, a `$ref` to a URL is an error and is never fetched.
-            if error := best_match(validator_for(schema)(schema, registry=Registry()).iter_errors(value)):
+            if error := best_match(validator_for(schema)(checked, registry=Registry()).iter_errors(value)):
                 raise ValueError(f"{error.json_path}: {error.message}".removeprefix("$: ").removeprefix("$."))
             return value
 

@@ -71,6 +71,8 @@ def test_only_the_profile_says_what_is_safe(registry):
 def test_arguments_are_checked_against_the_schema(registry):
     with pytest.raises(ToolError, match="a: 'x' is not of type 'integer'"):
         registry.prepare("s.add", {"a": "x", "b": 1})
+    with pytest.raises(ToolError, match="dry_run"):
+        registry.prepare("s.add", {"a": 2, "b": 1, "dry_run": True})
     assert registry.prepare("s.add", {"a": 2, "b": 1}).a == 2
 
 

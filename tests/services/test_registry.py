@@ -208,3 +208,14 @@ def test_mistakes_in_a_service_are_refused(options):
 def test_importing_is_cheap():
     code = "import sys, agent_harness_platform.services; print({'httpx', 'mcp', 'jsonschema'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_rule_for_a_misspelt_service_is_refused():
+    def open_with(*names):
+        policy = {"rules": [{"service": name, "risk": "block"} for name in names]}
+        with registry_for("lookup_wiki", policy=policy, services={"mcp": {"idle": {"command": "true"}}}) as registry:
+            return list(registry.services)
+
+    assert open_with("publish_summary", "delete_*", "idle.tool") == ["lookup_wiki"]
+    with pytest.raises(UsageError, match="Did you mean 'lookup_wiki'"):
+        open_with("lookup_wki")
