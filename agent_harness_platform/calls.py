@@ -236,7 +236,8 @@ class Toolbox:
         except WorkspaceTooLarge as error:
             bench.roll_back()
             note, facts = f"{note} The workspace was rolled back to before this command: {error}", {"failed": True}
-        outcome = {"result": _describe(result), "exit_code": result.exit_code, "failed": result.exit_code != 0}
+        described = _describe(result, bench.gate.refusals)
+        outcome = {"result": described, "exit_code": result.exit_code, "failed": result.exit_code != 0}
         return outcome | facts | ({"note": note.strip()} if note else {})
 
     def _service(self, step: Step, args: dict[str, Any]) -> Outcome:
@@ -273,11 +274,12 @@ def _required(args: dict[str, Any], field: str) -> str:
     return str(args[field])
 
 
-def _describe(result: ExecResult) -> str:
+def _describe(result: ExecResult, refusals: list[str]) -> str:
+    """Many clients, such as pip, hide the body in which the proxy gives its reason."""
     remarks = {
         "The command ran out of time and was ended.": result.timed_out,
         "The command ran out of memory and was killed.": result.out_of_memory,
         "The shell was lost. The next one is new, without its variables.": result.shell_restarted,
-    }
+    } | {f"The proxy said: {reason}": reason not in result.stdout + result.stderr for reason in refusals}
     streams = [f"{name}:\n{text}" for name, text in (("stdout", result.stdout), ("stderr", result.stderr)) if text]
     return "\n".join([f"exit code: {result.exit_code}", f"cwd: {result.cwd}", *filter(remarks.get, remarks), *streams])

@@ -17,6 +17,8 @@ class RunGate:
         self.step: int | None = None
         """The current or last command. A background job's requests count toward it."""
         self.held: list[dict[str, Any]] = []
+        self.refusals: list[str] = []
+        """Why the first few of this command's requests were refused or failed."""
         self.approved: set[str] = set()
         """The high-risk rules that are open now."""
         self._read_only = profile.policy.trust == "read_only"
@@ -28,7 +30,7 @@ class RunGate:
         return {attempt["rule"] for attempt in held} or self._high_risk
 
     def begin(self, step: int, approved: set[str]) -> None:
-        self.step, self.approved, self.held = step, approved, []
+        self.step, self.approved, self.held, self.refusals = step, approved, [], []
 
     def end(self) -> list[dict[str, Any]]:
         """Close the high-risk rules again. Returns what the command tried to send under one that was closed."""
@@ -50,6 +52,8 @@ class RunGate:
         return None
 
     def record(self, request: ProxyRequest) -> None:
-        outcome = request.status if request.verdict == "allowed" else f"denied: {request.reason}"
+        if request.status and request.reason and request.reason not in self.refusals and len(self.refusals) < 3:
+            self.refusals.append(request.reason)
+        outcome = (request.status or "no answer") if request.verdict == "allowed" else f"denied: {request.reason}"
         log.info("%s %s%s -> %s", request.method, request.host, request.path, outcome)
         self.lease.record("request", asdict(request), self.step)

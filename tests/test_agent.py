@@ -140,6 +140,14 @@ def test_results_are_redacted_framed_and_flagged(monkeypatch):
     assert outcomes(agent.run_id)[0]["flags"] and "flags" not in outcomes(agent.run_id)[1]
 
 
+def test_the_model_hears_of_a_refusal_that_the_client_hides(tmp_path):
+    steps = [sh("curl -fs https://unlisted.test/"), sh("curl -s https://unlisted.test/"), sh("true"), "ok"]
+    rules = [{"name": "wiki", "hosts": "wiki.test"}]
+    with build_agent(scripted(tmp_path, steps, sandbox_proxy_rules=rules)) as agent:
+        agent.run_sync("go")
+    assert [outcome["result"].count("No rule allows GET") for outcome in outcomes(agent.run_id)] == [1, 1, 0]
+
+
 def test_a_missing_secret_fails_before_the_first_request():
     rule = {"name": "r", "hosts": ["a.test"], "headers": {"X-Key": "{{ absent.value }}"}}
     for fields, name in (({"sandbox_proxy_rules": [rule]}, "absent"), ({"allowed_services": ["lookup_wiki"]}, "wiki")):

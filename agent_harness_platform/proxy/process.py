@@ -39,7 +39,7 @@ except BaseException:
     traceback.print_exc(limit=-2)
 finally:
     try:
-        for name in ("proxy.sock", *glob.glob("*.pem"), *glob.glob("*.cjs")):
+        for name in ("proxy.sock", *glob.glob("*.pem"), *glob.glob("*.cjs"), *glob.glob("*.conf")):
             os.path.exists(name) and os.remove(name)
         for directory in sys.argv[2:]:
             os.rmdir(directory)
@@ -109,7 +109,7 @@ class ProxyProcess(abc.ABC):
                 "upstream": {"connect_to": self.upstream.connect_to, "proxy": self._company_proxy},
                 "proxy_login": self._login,
                 "authorities": _authorities(self.upstream.ca_bundle),
-                "files": {"node.cjs": Path(__file__).with_name("node.cjs").read_text()},
+                "files": {name: Path(__file__).with_name(name).read_text() for name in ("node.cjs", "wget.conf")},
             }
             self._egress = self._reserve()
             threading.Thread(target=self._run, args=[settings], name="proxy", daemon=True).start()

@@ -1,6 +1,7 @@
 """The `sandbox_proxy_rules` and `upstream` sections of a profile."""
 
 import re
+from http import HTTPMethod
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -11,6 +12,7 @@ from ..secrets import references
 from .addon.rules import authority, host_pattern, normal_path, split_authority
 
 _FRAMING = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "proxy-authorization"}
+_METHODS = {"*", *HTTPMethod, "PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "PURGE", "QUERY"}
 
 
 def _method(text: str) -> str:
@@ -31,7 +33,13 @@ def _has_secret(template: str) -> bool:
         raise ValueError(str(error)) from None
 
 
-_Address = Annotated[str, AfterValidator(lambda text: authority(*split_authority(text.strip())))]
+def _address(text: str) -> str:
+    if (text := text.strip()).isdigit():  # it would be read as a 32-bit IP address
+        raise ValueError(f"write address:port, such as 127.0.0.1:{text}")
+    return authority(*split_authority(text))
+
+
+_Address = Annotated[str, AfterValidator(_address)]
 _Host = Annotated[str, AfterValidator(lambda text: authority(*host_pattern(text.strip())))]
 
 
@@ -75,6 +83,14 @@ class SandboxProxyRule(Settings):
                 raise ValueError(f"the value of {name} must be one line")
             _has_secret(template)  # refuses a malformed reference
         return refuse_literal_credentials(headers)
+
+    @model_validator(mode="after")
+    def _guards_real_methods(self) -> Self:
+        if self.risk in ("high", "block") and (unknown := set(self.methods) - _METHODS):
+            raise ValueError(
+                f"{min(unknown)} is no known HTTP method, so this rule would guard nothing; use '*' for all"
+            )
+        return self
 
     @model_validator(mode="after")
     def _credential_has_a_home(self) -> Self:

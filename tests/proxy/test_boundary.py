@@ -274,7 +274,10 @@ def test_an_upstream_connection_is_reused_only_on_the_same_route(rig):
 @pytest.mark.parametrize("host", ["stranger.test", "misnamed.test"])
 def test_upstream_certificates_are_verified(rig, host):
     assert "certificate is not trusted" in rig.out(f"curl -sS https://{host}/")
-    assert not rig.seen and "upstream.ca_bundle" in rig.log.records[0].reason
+    assert (
+        not rig.seen
+        and ("not valid for" if host == "misnamed.test" else "upstream.ca_bundle") in rig.log.records[0].reason
+    )
 
 
 @pytest.mark.parametrize("moment", ["early", "late"])
@@ -410,6 +413,14 @@ print(httpx.post("https://a.test/pub/x", json={}).status_code)"""
     assert rig.out(f"PYTHONPATH=lib python3 -c '{script}'").split() == ["200"] * 3
 
 
+def test_wget(rig):
+    if rig.backend == "bubblewrap":
+        need_program("/usr/bin/wget")
+        rig.out("wget -qO- https://a.test/pub/x")
+        assert credentials(rig) == [[f"Bearer {TOKEN}"]]
+    assert "BEGIN CERTIFICATE" in rig.out("cat $(sed -n 's/^ca_certificate = //p' $SYSTEM_WGETRC)")
+
+
 def test_node_fetch_and_https(rig):
     if rig.backend == "bubblewrap":
         need_program("/usr/bin/node")
@@ -425,7 +436,7 @@ const server = require("http").createServer((_, response) => response.end()).lis
 
 
 def test_the_sandbox_holds_no_secret_and_no_key(rig):
-    assert rig.out("ls -A /run/ahp-proxy").split() == ["ca.pem", "node.cjs", "proxy.sock"]
+    assert rig.out("ls -A /run/ahp-proxy").split() == ["ca.pem", "node.cjs", "proxy.sock", "wget.conf"]
     everything = rig.run("env; cat /run/ahp-proxy/ca.pem /proc/*/environ /proc/*/cmdline").stdout
     assert "BEGIN CERTIFICATE" in everything and "PRIVATE" not in everything and "Tok3n" not in everything
     assert rig.run("rm -f /run/ahp-proxy/ca.pem").exit_code != 0

@@ -134,6 +134,8 @@ def test_mutation():
         ({"headers": {"X-Team": "a\nb"}}, "one line"),
         ({"headers": {"Host": "b.test"}}, "cannot set"),
         ({"connect_to": "http://127.0.0.1:1"}, "no scheme"),
+        ({"connect_to": "8443"}, "address:port"),
+        ({"methods": "PSOT", "risk": "block"}, "no known HTTP method"),
     ],
 )
 def test_a_bad_rule_is_refused_with_the_fix(fields, message):

@@ -93,8 +93,10 @@ class Upstream:
         except (TimeoutError, EOFError, asyncio.LimitOverrunError):
             raise OSError("The upstream did not answer.") from None
         except ssl.SSLCertVerificationError as error:
-            hint = "A private authority belongs in the profile's `upstream.ca_bundle`."
-            raise OSError(f"The upstream's certificate is not trusted: {error.verify_message}. {hint}") from None
+            cause = error.verify_message.rstrip(".")
+            hint = " A private authority belongs in the profile's `upstream.ca_bundle`."
+            unknown_issuer = "issuer" in cause or "signed" in cause
+            raise OSError(f"The upstream's certificate is not trusted: {cause}.{hint * unknown_issuer}") from None
         except ssl.SSLError as error:
             raise OSError(f"TLS with the upstream failed ({error.reason}). Does it speak only http://?") from None
 
