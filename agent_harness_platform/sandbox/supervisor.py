@@ -38,7 +38,7 @@ def quote(text: bytes) -> bytes:
 
 
 # The loop is there to be broken out of. Setting LINENO makes errors count lines from the command's first.
-RUN = rb'for _ in 1;do \builtin eval -- %b"${0::(LINENO=1)*0}" </dev/null %b;done' + b"\n"
+RUN = rb'for _ in 1;do %b\builtin eval -- %b"${0::(LINENO=1)*0}" </dev/null %b;done' + b"\n"
 # The loop in here has the same shape, so that whatever would break the next command breaks the report on this one.
 REPORT = rb"""__ahp_report() {
     __ahp_status=${__ahp_status-$?}
@@ -50,6 +50,7 @@ REPORT = rb"""__ahp_report() {
         builtin unset __ahp_status
     builtin :
 }; declare -frt __ahp_report
+__ahp_last() { builtin return "$1"; }; declare -fr __ahp_last
 """ % (quote(ABANDON), quote(FAIL))
 
 
@@ -183,7 +184,7 @@ class Supervisor:
         os.close(bell_end)
         self.poller.register(self.bell, select.POLLIN)  # not `reports`, which bash writes line by line
         self.exit_code: int | None = None
-        self.unsent = REPORT
+        self.unsent, self.last = REPORT, 0
         # When memory runs out, the kernel should pick a command, and not this process.
         volunteer = b"echo 500 >/proc/self/oom_score_adj\n" if self.container else b""
         if not self.quietly(volunteer + self.prelude + b"\n\\builtin cd -- " + quote(self.cwd), 30):
@@ -234,9 +235,10 @@ class Supervisor:
             pass
 
     def submit(self, command: bytes, redirections: bytes) -> None:
+        last = rb"\__ahp_last %d&&\builtin :;" % self.last if self.last else b""  # so that `$?` carries over
         self.heard = self.rung = b""
         self.mark, self.reported, self.broken = os.urandom(8).hex().encode(), False, False
-        self.unsent += RUN % (quote(command), redirections) + b"\\__ahp_report %b\n\n" % self.mark
+        self.unsent += RUN % (last, quote(command), redirections) + b"\\__ahp_report %b\n\n" % self.mark
         self.poller.register(self.script, select.POLLOUT)
 
     def finish(self, seconds: float) -> bool:
@@ -319,7 +321,7 @@ class Supervisor:
             if unfinished and waiting(fd):
                 unfinished.add(os.read(fd, waiting(fd)))
             self.streams[fd] = None
-        starved = self.container and oom_kills() != kills
+        starved, self.last = self.container and oom_kills() != kills, code
         if not kept:
             self.replace_shell()
         numbers = [code, timed_out, restarted or not kept, starved, out.size, err.size]

@@ -91,6 +91,10 @@ def test_timeout_inside_bash_keeps_the_shell(shell, command):
     assert (result.stdout, result.stderr) == ("1\n", "")
 
 
+def test_the_last_status_carries_over(shell):
+    assert [shell.run(command).stdout for command in ("(exit 7)", "echo $?", "echo $?")] == ["", "7\n", "0\n"]
+
+
 def test_a_substitution_cut_short_is_never_used(shell):
     assert shell.run('touch "late$(sleep 9; echo st)"', timeout=0.3).timed_out
     assert shell.run("ls").stdout == ""
