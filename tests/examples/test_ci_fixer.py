@@ -83,17 +83,16 @@ def hang_after_a_push(forge):
 
 
 def kill_when(condition, command, log):
+    """Only the process itself is killed, not its children."""
     with (
         log.open("a") as output,
-        subprocess.Popen(
-            command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output, process_group=0
-        ) as process,
+        subprocess.Popen(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process,
     ):
         try:
             until(lambda: condition() or process.poll() is not None, 300)
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
     assert process.returncode == -signal.SIGKILL, log.read_text()
 
 
