@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 import time
 from argparse import Namespace
@@ -83,6 +84,10 @@ def _check_arguments(args: Namespace, trials: int, suite: Path) -> None:
             raise UsageError(f"Cannot write a report in {file.parent}: {error.strerror}. Name another place.") from None
         if file.is_dir() or not os.access(file if file.exists() else file.parent, os.W_OK):
             raise UsageError(f"Cannot write a report to {file}. Name a file that you may write.")
+        if file.is_file():
+            with file.open("rb") as existing:
+                if not re.match(rb'<\?xml|\{\s*"version"|\Z', existing.read(100)):
+                    raise UsageError(f"{file} exists and is no report, so it is not overwritten. Name another file.")
 
 
 def _check_baseline(baseline: Report, jobs: "list[Job]", filtered: bool) -> None:

@@ -256,6 +256,15 @@ def test_bad_input_is_refused_before_any_run(tmp_path, case, arguments, message)
     assert not records.list_runs()
 
 
+def test_a_report_never_overwrites_another_kind_of_file(tmp_path):
+    suite = write_suite(tmp_path, ["done"], {"a": ANY_OUTPUT}, NO_TOOLS)
+    with pytest.raises(UsageError, match="is no report"):
+        run_eval(suite, "--junit", tmp_path / "profile.yaml")
+    for _ in range(2):
+        run_eval(suite, "--junit", tmp_path / "report.xml", "--report", tmp_path / "report.json")
+    assert len(records.list_runs()) == 2
+
+
 def test_a_newer_suite_is_refused(tmp_path):
     with pytest.raises(UsageError, match="upgrade"):
         run_eval(write_suite(tmp_path, ["done"], {"a": ANY_OUTPUT}, version=2, novelty=1))
