@@ -114,6 +114,8 @@ def test_paths_start_at_the_file(load, tmp_path):
         ("max_turns: 3", 3, "It belongs under 'budget'."),
         ("policy:\n  trust: readonly", 4, "Did you mean 'read_only'?"),
         ("allowed_tools: exce", 3, "Did you mean 'exec'?"),
+        ("allowed_tools: exec, skill", 3, "Write a list in brackets"),
+        ("sandbox: {limits: {memory: 512}}", 3, "at least 32m"),
         ("budget: {}\nbudget: {}", 4, "duplicate key 'budget', first on line 3"),
         ("budget:\n  max_cost_usd:\n", 4, "budget.max_cost_usd has no value"),
         ("budget: {max_turns:3}", 3, "space after"),

@@ -10,7 +10,7 @@ import yaml
 from .sources import SKILL_NAME
 
 _TEXT_FIELDS = {"name": 64, "description": 1024, "compatibility": 500, "license": None, "allowed-tools": None}
-_OPENING = re.compile(r"\s*---+[ \t]*\n")
+_OPENING = re.compile(r"\s*(?>(<!--.{0,5000}?-->\s*){0,5})---+[ \t]*\n", re.DOTALL)
 _CLOSING = re.compile(r"^(---+|\.\.\.)[ \t]*$\n?", re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*:[ \t\xa0]*(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
@@ -47,6 +47,8 @@ def parse(text: str, folder: str) -> Parsed:
     skill, values, lines = Parsed(body=text), {}, dict[str, int]()
     if opening := _OPENING.match(text):
         first = opening[0].count("\n") + 1
+        if opening[1]:
+            skill.problems.append((1, "the front matter must come first; move the comment below it", True))
         if not (closing := _CLOSING.search(text, opening.end())):
             raise Broken(first - 1, "the front matter has no closing `---` line")
         skill.body = text[closing.end() :]

@@ -211,3 +211,9 @@ def test_empty_missing_and_oversized_directories(load, tmp_path):
     os.truncate(build(tmp_path / "skills", {"huge.bin": ""}) / "huge.bin", 1024**3)
     with pytest.raises(UsageError, match="past the limit"):
         load({})
+
+
+def test_a_comment_above_the_front_matter_is_passed_over(load):
+    library = load({"pdf/SKILL.md": f"<!-- SPDX-License-Identifier: MIT -->\n{CLEAN}"})
+    assert library.skills[0].description == "Fills résumés."
+    assert ["must come first" in warning for warning in library.warnings] == [True]
