@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import httpx
 from genai_prices import calc_price
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, UnexpectedModelBehavior, UserError
@@ -45,6 +46,7 @@ class Models:
         self._profile, self._secrets = profile, secrets
         self._models: list[Model] = []
         self._own: list[Model] = []
+        self._heard: httpx.Response | None = None
 
     def open(self) -> list[str]:
         """Build every model, so that a missing key fails now. Returns the names of those with no known price."""
@@ -73,6 +75,7 @@ class Models:
             settings["max_tokens"] = max(tokens_left, 16)  # the least that providers accept
         for model in self._models:
             for attempt in range(budget.request_retries + 1):
+                self._heard = None
                 call = model_request(
                     model, messages, model_settings=cast(ModelSettings, settings), model_request_parameters=tools
                 )
@@ -115,13 +118,31 @@ class Models:
             raise UsageError(f"Cannot use the model {name!r}: {cause}. Names look like openai:gpt-5.") from None
         if hasattr(client := getattr(model, "client", None), "max_retries"):
             cast(Any, client).max_retries = 0  # retries happen here, where they are logged and can be cancelled
+        if isinstance(http := getattr(client, "_client", None), httpx.AsyncClient):
+            http.event_hooks["response"].append(self._hear)
         self._own.append(_submit(model.__aenter__()).result())
         return model
+
+    async def _hear(self, response: httpx.Response) -> None:
+        """Some gateways send an error as HTTP 200. The SDKs then fail without its text, so the response is kept."""
+        self._heard = response
+
+    def _said(self) -> object:
+        """The error in the last response, or its text if it is no JSON. Other JSON is best explained by the SDK."""
+        if self._heard is None:
+            return None
+        try:
+            return self._heard.json()["error"]
+        except (httpx.ResponseNotRead, LookupError, TypeError):
+            return None
+        except (ValueError, RecursionError):
+            return self._heard.text
 
     def _diagnose(self, model: Model, error: Exception, attempt: int) -> tuple[str, float | None]:
         """One line on what went wrong, and how long to wait if another attempt may help."""
         backoff = min(0.5 * 2**attempt, 30) * random.uniform(0.75, 1.25)
-        body = getattr(error, "body", None) or error
+        unreadable = not isinstance(error, ModelAPIError | UserError | TimeoutError)
+        body = (self._said() if unreadable else None) or getattr(error, "body", None) or error
         while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
             body = inner
         detail = one_line(redact(str(body), self._secrets.known()), 300).rstrip(".")
@@ -129,8 +150,8 @@ class Models:
             return f"{label(model)} gave no response within budget.request_timeout.", backoff
         if isinstance(error, UserError):
             return f"{label(model)} cannot take this request: {detail}.", None
-        if not isinstance(error, ModelAPIError):
-            return f"{label(model)} sent a response that cannot be read ({detail}). Check its base URL.", backoff
+        if unreadable:
+            return f"{label(model)} sent no usable response ({detail}). Check the server and its base URL.", backoff
         if not isinstance(error, ModelHTTPError):
             return f"Cannot reach {label(model)} at {_without_login(model.base_url)} ({detail}).", backoff
         status = error.status_code

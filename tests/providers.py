@@ -47,7 +47,7 @@ def _text(args):
 
 @contextlib.contextmanager
 def provider(respond):
-    """`respond(body)` gives text, a list of `(tool, args)`, or `(status, message, headers)`."""
+    """`respond(body)` gives text, a list of `(tool, args)`, `(status, message, headers)`, or a raw body in bytes."""
     seen = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -58,10 +58,10 @@ def provider(respond):
             if isinstance(reply, tuple):
                 status, message, headers = reply
                 payload = {"type": "error", "error": {"type": "error", "message": message}}
-            else:
+            elif not isinstance(reply, bytes):
                 shape = {"completions": _chat, "responses": _responses, "messages": _messages}
                 payload = shape[self.path.partition("?")[0].rpartition("/")[2]](reply, body) | {"model": body["model"]}
-            data = json.dumps(payload).encode()
+            data = reply if isinstance(reply, bytes) else json.dumps(payload).encode()
             with contextlib.suppress(ConnectionError):
                 self.send_response(status)
                 for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():

@@ -89,6 +89,29 @@ def test_a_fault_gives_one_line_and_the_run_resumes(model, fault, serve, monkeyp
     assert runs.resume(run.id).output == "hi"
 
 
+@pytest.mark.parametrize("model", NAMES[:3])
+@pytest.mark.parametrize(
+    "reply",
+    [(200, "No credit for dummy-openai-key-0123456789", {}), b"<p>\n\x1b[2JNo credit" + b"." * 9000],
+    ids=["error", "page"],
+)
+def test_an_error_sent_as_200_is_quoted_and_retried(model, reply, serve, monkeypatch):
+    monkeypatch.setattr("agent_harness_platform.models.pause", lambda seconds, check: None)
+    server = serve(lambda body: reply)
+    with pytest.raises(ModelError, match=r"sent no usable response.*No credit") as caught:
+        build_agent(profile(model, budget={"request_retries": 1})).run_sync("go")
+    told = str(caught.value)
+    assert told.isprintable() and len(told) < 500 and "dummy-openai" not in told
+    assert len(server.seen) == 2
+
+
+@pytest.mark.parametrize("reply", [b'{"id": "c", "created": 1}', b"[]", b""])
+def test_a_response_of_another_shape_gives_one_line(reply, serve):
+    serve(lambda body: reply)
+    with pytest.raises(ModelError, match=r"\Aopenai:gpt-5 sent no usable response \(.+\)\. Check the server"):
+        build_agent(profile(budget={"request_retries": 0})).run_sync("go")
+
+
 def test_the_command_shows_a_missing_key_without_a_traceback(tmp_path):
     path = write_profile(tmp_path, ["unused"], model="openai:gpt-5", allowed_tools=[])
     done = ahp("run", path, "hello", "--run-id", "r", code=1)
