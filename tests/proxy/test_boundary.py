@@ -73,6 +73,8 @@ def outside(tmp_path_factory):
     packed = subprocess.check_output([ensure_mitmproxy(), "-c", COMPRESS, f"<Bearer {TOKEN}>"], text=True).split()
     link = f'<a href="/pub/widget-1.0-py3-none-any.whl#sha256={hashlib.sha256(package := wheel()).hexdigest()}">w</a>'
     files = {"/pub/simple/widget/": link.encode(), "/pub/widget-1.0-py3-none-any.whl": package}
+    release_1 = {"name": "widget", "version": "1.0.0"}
+    files["/pub/npm/widget"] = json.dumps({"dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release_1}}).encode()
     handler = make_upstream(seen, files | {"br": bytes.fromhex(packed[0]), "zstd": bytes.fromhex(packed[1])}, release)
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", root / "app.git"], check=True)
     hosts = ["a.test", "b.test", "basic.test", "deep.sub.test"]
@@ -433,6 +435,16 @@ const server = require("http").createServer((_, response) => response.end()).lis
 });"""
     assert rig.out(f"node -e '{script}'").split() == ["200"] * 6
     assert credentials(rig) == [[f"Bearer {TOKEN}"]] * 4
+
+
+def test_npm_reads_a_registry(rig):
+    if rig.backend == "docker":
+        assert "BEGIN CERTIFICATE" in rig.out("cat $npm_config_cafile")  # The image has no npm.
+        return
+    need_program("/usr/bin/npm")
+    npm = "npm --no-update-notifier --registry https://a.test/pub/npm/"
+    assert rig.out(f"{npm} view widget version").split() == ["1.0.0"]
+    assert credentials(rig) == [[f"Bearer {TOKEN}"]]
 
 
 def test_the_sandbox_holds_no_secret_and_no_key(rig):
