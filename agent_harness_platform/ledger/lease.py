@@ -76,11 +76,18 @@ class Lease:
 
     def record(self, kind: str, data: dict[str, Any], step: int | None = None, **changes: Any) -> None:
         """Add an audit record and change the run's columns, as one durable write."""
-        transact(lambda c: audit.append(c, self.run.id, kind, data, step, self.run.lease_token, changes))
+        self._write(lambda c: audit.append(c, self.run.id, kind, data, step, self.run.lease_token, changes))
         self.run = replace(self.run, **changes) if changes else self.run
 
     def save(self, step: Step, **changes: Any) -> None:
-        transact(lambda connection: write_step(connection, self.run.id, step, self.run.lease_token, changes))
+        self._write(lambda connection: write_step(connection, self.run.id, step, self.run.lease_token, changes))
+
+    def _write(self, work: Callable[[sa.Connection], None]) -> None:
+        try:
+            transact(work)
+        except audit.LeaseLost:
+            self.lost.set()  # before the next poll, since a runtime may report this error as one of its own
+            raise
 
     def _extend(self, seconds: float, *where: sa.ColumnElement[bool]) -> bool:
         update = runs.update().where(*where).values(lease_token=self.run.lease_token)

@@ -69,6 +69,20 @@ def test_verify_finds_an_edited_request(tampering, run, home):
     assert "request req-1" in audit.verify("r")
 
 
+@pytest.mark.parametrize(
+    "write",
+    [lambda lease: lease.record("note", {}), lambda lease: lease.save(records.Step(9, "prompt", {"text": "late"}))],
+    ids=["record", "save"],
+)
+def test_a_refused_write_shows_at_once_that_the_lease_is_lost(write, run, home):
+    with Lease("r") as lease:
+        sql(home, "UPDATE ahp_runs SET lease_token = lease_token + 1")
+        with pytest.raises(audit.LeaseLost):
+            write(lease)
+        with pytest.raises(audit.LeaseLost):
+            lease.check()
+
+
 def test_a_later_record_does_not_hide_a_cut(run, home):
     sql(home, CUT)
     with Lease("r") as lease:
