@@ -13,8 +13,7 @@ from .ledger import records
 from .ledger.lease import Lease, lease_seconds
 from .ledger.records import Run
 from .paths import workspace_of
-from .profile import Profile
-from .runs import check_portable
+from .runs import check_portable, profile_of
 from .workspace import Snapshots, remove_tree
 
 if TYPE_CHECKING:
@@ -54,10 +53,6 @@ def check_runtime(run: Run) -> None:
         raise UsageError(
             f"Run {run.id} is on {run.runtime}, and workers need dbos. Start a new run with --runtime dbos."
         )
-
-
-def profile_of(run: Run) -> Profile:
-    return Profile.model_validate(run.profile).overridden(run.overrides)
 
 
 def claim(run_id: str, ticket: str, worker: str) -> Run | None:

@@ -98,6 +98,10 @@ def reenter(run_id: str) -> None:
     print(one_line(str(resume(run_id).output)))
 
 
+def profile_of(run: Run) -> Profile:
+    return Profile.model_validate(run.profile).overridden(run.overrides)
+
+
 def amend(run_id: str, *, budget: dict[str, Any], model: str | None = None, profile: Profile | None = None) -> None:
     """Change a run's budget or model, or give it tighter rules. Each change is audited."""
     with Lease(run_id) as lease:
@@ -111,7 +115,7 @@ def _amended(
     run: Run, budget: dict[str, Any] | None, model: str | None, profile: Profile | None = None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The checked changes, and the run's overrides with them."""
-    current = Profile.model_validate(run.profile).overridden(before := run.overrides)
+    current, before = profile_of(run), run.overrides
     changes = tighter_fields(current, profile) if profile else {}
     changes |= {"budget": changes.get("budget", {}) | (budget or {})}
     try:

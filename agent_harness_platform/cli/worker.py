@@ -125,7 +125,7 @@ class Worker:
         try:
             with contextlib.ExitStack() as stack:
                 with Lease(run.id):  # an image may take minutes to build, and the worker must not seem dead meanwhile
-                    profile = fleet.profile_of(run)
+                    profile = runs.profile_of(run)
                     _check_modules(run, profile)
                     sandbox = stack.enter_context(self._pool.sandbox_for(run, profile))
                 runs.drive(run.id, wait=False, sandbox=sandbox)
