@@ -26,8 +26,9 @@ REFRESH_SECONDS = 2
 ANSWER_SECONDS = 120
 _MODULES = ["masks", "rules", "upstream", "responses", "authority", "guard", "engine", "main"]  # In import order.
 # The addon arrives on stdin, so an image needs no rebuilding when it changes. The process removes what it served.
-BOOT = """import glob, json, os, sys, traceback, types
+BOOT = """import json, os, sys, traceback, types
 os.chdir(sys.argv[1])
+settings = {"files": {}}
 try:
     sources, settings = json.loads(sys.stdin.buffer.readline())
     for name, source in sources.items():
@@ -39,7 +40,7 @@ except BaseException:
     traceback.print_exc(limit=-2)
 finally:
     try:
-        for name in ("proxy.sock", *glob.glob("*.pem"), *glob.glob("*.cjs"), *glob.glob("*.conf")):
+        for name in ("proxy.sock", "ca.pem", *settings["files"]):
             os.path.exists(name) and os.remove(name)
         for directory in sys.argv[2:]:
             os.rmdir(directory)

@@ -31,12 +31,14 @@ _INSIDE = {
     "AHP_SKILLS_DIR": "/skills",
     "GIT_CONFIG_PARAMETERS": "'safe.directory=*'",
 }
-_CA_VARIABLES = "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT NODE_EXTRA_CA_CERTS"
+_CA_VARIABLES = (
+    "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT NODE_EXTRA_CA_CERTS AWS_CA_BUNDLE "
+    "CARGO_HTTP_CAINFO npm_config_cafile"
+)
 _PROXIED = {
     **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PROXY_PORT}"),
     **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1"),
-    **dict.fromkeys([*_CA_VARIABLES.split(), "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO"], f"{PROXY_DIRECTORY}/ca.pem"),
-    "npm_config_cafile": f"{PROXY_DIRECTORY}/ca.pem",
+    **dict.fromkeys(_CA_VARIABLES.split(), f"{PROXY_DIRECTORY}/ca.pem"),
     "SYSTEM_WGETRC": f"{PROXY_DIRECTORY}/wget.conf",
     "NODE_USE_ENV_PROXY": "1",
     "NODE_OPTIONS": f"--require {PROXY_DIRECTORY}/node.cjs",
