@@ -248,9 +248,8 @@ def _problems(error: ValidationError, model: type[BaseModel]) -> list[tuple[_Loc
                 listed = "," in fault["input"] and isinstance(location[-1], int)
                 advice = "Write a list in brackets: [a, b]." if listed else suggest(fault["input"], choices)
                 message = f"{fault['input'][:80]!r} is not valid. {advice}"
-        elif (
-            fault["type"] == "greater_than_equal" and (least := fault["ctx"]["ge"]) >= 2**20
-        ):  # only sizes are so large
+        elif fault["type"] == "greater_than_equal" and (least := fault["ctx"]["ge"]) >= 2**20:
+            # Only sizes have so large a minimum.
             message = f"should be at least {least >> 20}m; a number with no unit is in bytes"
         problems.setdefault(location, one_line(f"{_dotted(location)}: {message}".removeprefix(": "), 1000))
     return list(problems.items())

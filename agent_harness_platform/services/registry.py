@@ -70,13 +70,14 @@ class ServiceRegistry:
                     hint = suggest(allowed, [*known, *(f"{name}.*" for name in profile.services.mcp)])
                     raise UsageError(f"allowed_services names {allowed!r}, and there is no such service. {hint}")
                 self.services |= matches
-            self._check_rules(known)
+            if self.services:
+                self._check_rules(known)
             self._servers = servers.pop_all()
 
     def _check_rules(self, known: dict[str, Service]) -> None:
         """A rule with a misspelt name would guard nothing. The tools of an unused MCP server are not known."""
         unused = self._profile.services.mcp.keys() - {name.partition(".")[0] for name in known}
-        for name in (rule.service for rule in self._profile.policy.rules if rule.service and self.services):
+        for name in (rule.service for rule in self._profile.policy.rules if rule.service):
             if name not in known and name.partition(".")[0] not in unused and not set(name) & set("*?["):
                 raise UsageError(f"A policy rule names {name!r}, and there is no such service. {suggest(name, known)}")
 
