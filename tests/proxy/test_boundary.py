@@ -2,13 +2,13 @@
 
 import base64
 import contextlib
-import ensurepip
 import hashlib
 import importlib.util
 import io
 import json
 import shutil
 import subprocess
+import sysconfig
 import threading
 import time
 import zipfile
@@ -24,7 +24,7 @@ from agent_harness_platform.secrets import Secrets
 from mocks.git_server import running_git_server
 from mocks.tls import Authority, serving
 from tests.proxy.rig import TOKEN, Log, Vault, eventually, make_upstream, rigged
-from tests.support import need_bubblewrap, need_docker, need_program
+from tests.support import need, need_bubblewrap, need_docker, need_program
 
 BEARER = {"Authorization": "Bearer {{ api.value }}"}
 BASIC = {"Authorization": "Basic x-access-token:{{ api.value }}"}
@@ -144,7 +144,9 @@ def shared(request, outside, tmp_path_factory):
     for name in ("httpx", "httpcore", "h11", "idna", "certifi"):
         source = Path(importlib.util.find_spec(name).origin).parent
         shutil.copytree(source, workspace / "lib" / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for pip in Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"):
+    # Debian and Fedora keep the wheel of pip outside the standard library.
+    wheels = sysconfig.get_config_var("WHEEL_PKG_DIR") or f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled"
+    for pip in sorted(Path(wheels).glob("pip-*.whl"))[-1:]:
         shutil.unpack_archive(pip, workspace / "lib", "zip")
 
     def add_fault(proxy):
@@ -402,6 +404,7 @@ def test_git_clones_and_pushes(rig, outside):
 
 def test_pip_downloads(rig):
     pip = "PYTHONPATH=lib python3 -m pip --disable-pip-version-check"
+    need(rig.run(f"{pip} --version").exit_code == 0, "this Python has no pip")
     assert "whl" in rig.out(f"{pip} download -q -i https://a.test/pub/simple -d /tmp/w widget && ls /tmp/w")
 
 

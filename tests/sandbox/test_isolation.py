@@ -29,7 +29,7 @@ def box(request, make, tmp_path_factory):
     (skills / "SKILL.md").write_text("skill")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOST_ONLY", "dummy-token")
-        with make(request.param, limits={"memory": "128m", "processes": 40, "tmp": "4m"}) as sandbox:
+        with make(request.param, limits={"memory": "128m", "tmp": "4m"}) as sandbox:
             sandbox.attach(Attachment(uuid.uuid4().hex, workspace, skills=skills))
             yield sandbox
 
@@ -81,7 +81,15 @@ def test_limits(box):
     assert result.exit_code and not result.shell_restarted
     assert result.out_of_memory if box.backend == "docker" else "MemoryError" in result.stderr
     assert not box.run("sh -c 'kill -KILL $$'").out_of_memory
-    assert "BlockingIOError" in box.run(f"{FORKS}; kill -KILL -1").stderr
+
+
+def test_the_process_limit(make, backend):
+    with make(backend, limits={"processes": 40}) as sandbox:
+        try:
+            assert "BlockingIOError" in sandbox.run(f"{FORKS}; kill -KILL -1").stderr
+        except SandboxError as error:
+            need("root's processes" not in str(error), "root may not make id-mapped mounts here")
+            raise
 
 
 def test_home_takes_a_virtual_environment(box):

@@ -57,7 +57,7 @@ def test_anyone_can_read_the_copy_and_its_scripts_run(tmp_path):
     finally:
         os.umask(umask)
     assert all(path.stat().st_mode & (0o005 if path.is_dir() else 0o004) in (4, 5) for path in [root, *root.rglob("*")])
-    command = ["bwrap", "--ro-bind", "/", "/", "--ro-bind", root, "/mnt", "/mnt/a/scripts/run"]
+    command = ["bwrap", "--unshare-user", "--ro-bind", "/", "/", "--ro-bind", root, "/mnt", "/mnt/a/scripts/run"]
     assert subprocess.run(command, capture_output=True).stdout == b"ran\n"
 
 

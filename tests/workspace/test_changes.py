@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from agent_harness_platform.errors import ConflictError, StorageError
 from agent_harness_platform.workspace import Change, Snapshots, copy_in, remove_tree
+from tests.support import need_program
 from tests.workspace.trees import build, describe, git
 
 names = st.sampled_from(["a", "b c", 'é"\n'])
@@ -72,6 +73,7 @@ def test_changes_name_files_and_empty_directories_but_nothing_in_git(run, snapsh
 
 @pytest.mark.parametrize("tool", [["git", "apply"], ["patch", "-p1"]])
 def test_binary_and_large_files_are_summarised_and_the_rest_applies(run, snapshots, tmp_path, tool):
+    need_program(tool[0])
     after = {"a": "2\n", "b": b"\0\1", "c": "x\n" * 600_000, "d d": "new", "run": "true\n"}
     origin, base, _ = run({"a": "1\n", "run": "true\n"}, after)
     (tmp_path / "after/run").chmod(0o755)

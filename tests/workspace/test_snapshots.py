@@ -1,8 +1,10 @@
+import errno
 import os
 import random
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -11,7 +13,7 @@ import pytest
 
 from agent_harness_platform.errors import StorageError, UsageError
 from agent_harness_platform.workspace import Snapshots, WorkspaceTooLarge, files, remove_tree, tree
-from tests.support import need_bubblewrap
+from tests.support import need, need_bubblewrap
 from tests.workspace.trees import build, describe
 
 ODD = {
@@ -19,7 +21,7 @@ ODD = {
     "zero": b"",
     "new\nline -rf *": "odd",
     os.fsdecode(b"latin\xe9"): "not UTF-8",
-    "n" * 255: "long",
+    "n" * os.pathconf(tempfile.gettempdir(), "PC_NAME_MAX"): "long",
     "repo/.git/HEAD": "ref: refs/heads/main\n",
     "repo/.gitignore": "*\n",
     "repo/build/big": random.Random(0).randbytes(3_000_000),
@@ -173,7 +175,11 @@ def test_modes_that_lock_out_the_owner(snapshots, unprivileged):
 
 def test_deep_trees(snapshots, tmp_path):
     work = build(tmp_path / "work", {"deeper": None})
-    nest(work, 200)  # The path is twice as long as the kernel accepts.
+    try:
+        nest(work, 200)  # The path is twice as long as the kernel accepts.
+    except OSError as error:
+        need(error.errno != errno.ENAMETOOLONG, "this file system cannot hold so long a path")
+        raise
     snapshot = snapshots.take(work)
     snapshots.restore(snapshot, tmp_path / "copy")
     snapshots.copy_to(Snapshots("fork"), [snapshot])
@@ -301,7 +307,7 @@ assert (work.parent / "out/big").read_bytes() == data
 def test_a_full_disk_leaves_the_store_sound(tmp_path):
     need_bubblewrap()
     work, disk = build(tmp_path / "work", {"a": "1"}), build(tmp_path / "disk", {})
-    mount = ["bwrap", "--dev-bind", "/", "/", "--size", "1048576", "--tmpfs", disk]
+    mount = ["bwrap", "--unshare-user", "--dev-bind", "/", "/", "--size", "1048576", "--tmpfs", disk]
     command = [*mount, "--setenv", "AHP_SNAPSHOT_STORE", disk, sys.executable, "-c", FULL, work]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert "No space left on device" in output and output.endswith(" 1\n")
