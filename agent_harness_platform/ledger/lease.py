@@ -76,13 +76,14 @@ class Lease:
 
     def record(self, kind: str, data: dict[str, Any], step: int | None = None, **changes: Any) -> None:
         """Add an audit record and change the run's columns, as one durable write."""
-        self._write(lambda c: audit.append(c, self.run.id, kind, data, step, self.run.lease_token, changes))
+        self.write(lambda c: audit.append(c, self.run.id, kind, data, step, self.run.lease_token, changes))
         self.run = replace(self.run, **changes) if changes else self.run
 
     def save(self, step: Step, **changes: Any) -> None:
-        self._write(lambda connection: write_step(connection, self.run.id, step, self.run.lease_token, changes))
+        self.write(lambda connection: write_step(connection, self.run.id, step, self.run.lease_token, changes))
 
-    def _write(self, work: Callable[[sa.Connection], None]) -> None:
+    def write(self, work: Callable[[sa.Connection], None]) -> None:
+        """Run a transaction that carries the fencing token."""
         try:
             transact(work)
         except audit.LeaseLost:

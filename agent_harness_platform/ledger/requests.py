@@ -54,7 +54,7 @@ def open_request(lease: Lease, request: Request) -> None:
         if not connection.scalar(sa.select(requests.c.id).where(requests.c.id == request.id)):
             connection.execute(requests.insert().values(asdict(request)))
 
-    transact(insert)
+    lease.write(insert)
 
 
 def set_terms(lease: Lease, request: Request, terms: dict[str, Any]) -> None:
@@ -63,7 +63,7 @@ def set_terms(lease: Lease, request: Request, terms: dict[str, Any]) -> None:
         audit.append(connection, request.run_id, "terms", data, request.step, lease.run.lease_token)
         connection.execute(requests.update().filter_by(id=request.id, state="pending").values(terms))
 
-    transact(update)
+    lease.write(update)
 
 
 def find_request(request_id: str) -> Request | None:

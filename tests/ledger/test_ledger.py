@@ -69,11 +69,16 @@ def test_verify_finds_an_edited_request(tampering, run, home):
     assert "request req-1" in audit.verify("r")
 
 
-@pytest.mark.parametrize(
-    "write",
-    [lambda lease: lease.record("note", {}), lambda lease: lease.save(records.Step(9, "prompt", {"text": "late"}))],
-    ids=["record", "save"],
-)
+LATE = requests.Request("req-1", "r", 9, "ask_question", {"question": "Why?"})
+WRITES = {
+    "record": lambda lease: lease.record("note", {}),
+    "save": lambda lease: lease.save(records.Step(9, "prompt", {"text": "late"})),
+    "open_request": lambda lease: requests.open_request(lease, LATE),
+    "set_terms": lambda lease: requests.set_terms(lease, LATE, {"deadline": 2.0**40}),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_refused_write_shows_at_once_that_the_lease_is_lost(write, run, home):
     with Lease("r") as lease:
         sql(home, "UPDATE ahp_runs SET lease_token = lease_token + 1")
