@@ -1,4 +1,4 @@
-# The default sandbox. An image of your own needs only bash and python3; see docs/sandbox.md.
+# The default sandbox. An image of your own needs only bash and python3; see docs/reference/sandbox.md.
 ARG BASE_IMAGE=debian:trixie-slim
 FROM ${BASE_IMAGE}
 

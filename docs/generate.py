@@ -128,7 +128,7 @@ def _summary(value: object) -> str:
     if isinstance(value, dict):
         return "The services that ship, by name."
     if value is agent_harness_platform.Event:
-        return "Any of the [events](extending.md#hooks-and-events). Its `kind` says which."
+        return "Any of the [events](../guides/extending.md#hooks-and-events). Its `kind` names it."
     first_paragraph, _, _ = (inspect.getdoc(value) or "").partition("\n\n")
     return " ".join(first_paragraph.split())
 
@@ -141,9 +141,9 @@ def _names() -> Iterator[str]:
 
 def pages() -> dict[Path, str]:
     generated = {
-        "profile.md": _profile(),
-        "cli.md": _commands(build_parser()),
-        "python.md": _names(),
+        "reference/profile.md": _profile(),
+        "reference/cli.md": _commands(build_parser()),
+        "reference/python.md": _names(),
     }
     texts = {}
     for name, lines in generated.items():

@@ -12,7 +12,9 @@ RENAME = "git grep -lz agent_harness_platform | xargs -0 sed -i s/agent_harness_
 
 
 def deletable():
-    manual = (ROOT / "docs/forking.md").read_text().partition("| Delete from the package |")[2]
+    manual = (
+        (ROOT / "docs/guides/forking.md").read_text().partition("| Delete from the package |")[2]
+    )
     cells = re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE)
     return [path for cell in cells for path in re.findall("`(.*?)`", cell)]
 

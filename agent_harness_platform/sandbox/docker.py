@@ -77,7 +77,7 @@ class DockerSandbox(ShellSandbox):
             raise SandboxError(
                 f"The Docker engine has no runtime {runtime!r}, "
                 f"only {', '.join(self._engine.runtimes)}. "
-                "Install it and add it to the engine's daemon.json; docs/sandbox.md shows how."
+                "Install it and add it to the engine's daemon.json. See docs/reference/sandbox.md."
             )
 
     def _check_limits(self) -> None:

@@ -1,5 +1,5 @@
 name: ci-fixer
-model: scripted:model.yaml # a stand-in that needs no key; docs/models.md names real ones
+model: scripted:model.yaml # a stand-in that needs no key; docs/reference/models.md names real ones
 system_prompt: You repair failing builds. Read the fix-ci skill first, and follow it.
 skill_source: {path: ./skills}
 

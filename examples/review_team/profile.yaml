@@ -1,5 +1,5 @@
 name: lead
-model: scripted:scripts/lead.yaml # a stand-in that needs no key; docs/models.md names real ones
+model: scripted:scripts/lead.yaml # a stand-in that needs no key; docs/reference/models.md names real ones
 system_prompt: >-
   You lead a small team and change nothing yourself. Hand out independent tasks in one reply, so
   that they run at once. Then have the result reviewed.

@@ -95,7 +95,7 @@ def test_servers_share_their_sessions_and_their_count_of_failed_logins(kind, req
 
 @pytest.mark.parametrize(("page", "model"), [("sso", SsoSettings), ("slack", SlackSettings)])
 def test_the_manuals_settings_are_valid(page, model, tmp_path):
-    text = (ROOT / f"docs/{page}.md").read_text()
+    text = (ROOT / f"docs/guides/{page}.md").read_text()
     (tmp_path / "settings.yaml").write_text(re.search(r"```yaml\n(.*?)```", text, re.DOTALL)[1])
     settings = load_settings(tmp_path / "settings.yaml", model)
     assert settings.console_url == "https://agents.example.com"

@@ -1,4 +1,4 @@
-"""A sandbox on another kernel, at the far end of a byte stream. docs/remote.md explains it."""
+"""A sandbox on another kernel, at the far end of a byte stream. See docs/guides/remote.md."""
 
 from .base import Launch, RemoteSandbox
 from .stream import ProcessStream, Stream
