@@ -72,7 +72,7 @@ def test_snippets_run(page, tmp_path, checkout_copy):
 
 
 def test_the_steps_to_two_tenants_also_run_on_postgresql(database, tmp_path):  # noqa: F811
-    test_snippets_run(ROOT / "docs/guides/deploy.md", tmp_path, checkout_copy=None)
+    test_snippets_run(ROOT / "docs/guides/tenants.md", tmp_path, checkout_copy=None)
     assert tenants.names() == ["default", "payments", "search"]
 
 
