@@ -95,6 +95,8 @@ def pydantic_ai_dbos() -> Run:
 
 CONTESTANTS: dict[str, Callable[[], Run]] = {
     "ours-kitaru": lambda: ours("kitaru", writes=True),
+    "ours-inline": lambda: ours("inline", writes=False),
+    "ours-inline-writing": lambda: ours("inline", writes=True),
     "ours-dbos": lambda: ours("dbos", writes=False),
     "ours-dbos-writing": lambda: ours("dbos", writes=True),
     "kitaru-agent": kitaru_agent,

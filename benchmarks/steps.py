@@ -51,6 +51,14 @@ class Side:
         return statistics.median(self.times)
 
 
+@dataclass(frozen=True)
+class Race:
+    name: str
+    ours: Side
+    most: float
+    """The target, as a multiple of the peer's time."""
+
+
 def _contest(root: Path, *sides: Side) -> None:
     """Let the sides take turns, and fill in their times."""
     for _ in range(ROUNDS):
@@ -76,20 +84,31 @@ def _command_seconds(directory: Path, name: str, *arguments: str) -> float:
     return statistics.median(times)
 
 
-def dbos_rows(root: Path) -> Iterator[Row]:
+def step_rows(root: Path) -> Iterator[Row]:
     python = peer_python("pydantic-ai-dbos", "pydantic-ai-slim[dbos]==2.21.0", "dbos==3.9.0")
     peer = Side("pydantic-ai-dbos", steps=30, repeats=5, python=python)
-    reading = Side("ours-dbos", steps=30, repeats=5)
-    writing = Side("ours-dbos-writing", steps=30, repeats=5)
-    _contest(root, peer, reading, writing)
-    for ours, detail in ((reading, ""), (writing, ", each changing a file")):
+    races = [
+        Race("`inline`", Side("ours-inline", steps=30, repeats=5), most=0.5),
+        Race(
+            "`inline`, each changing a file",
+            Side("ours-inline-writing", steps=30, repeats=5),
+            most=0.5,
+        ),
+        Race("DBOS", Side("ours-dbos", steps=30, repeats=5), most=1.0),
+        Race(
+            "DBOS, each changing a file", Side("ours-dbos-writing", steps=30, repeats=5), most=1.0
+        ),
+    ]
+    _contest(root, peer, *(race.ours for race in races))
+    for race in races:
+        ratio = race.ours.seconds / peer.seconds
         yield Row(
-            f"30 steps on DBOS{detail}",
-            ours=f"{ours.seconds:.2f} s",
+            f"30 steps on {race.name}",
+            ours=f"{race.ours.seconds:.2f} s",
             peer=f"PydanticAI on DBOS, no sandbox: {peer.seconds:.2f} s",
-            ratio=f"{ours.seconds / peer.seconds:.2f}x",
-            target="within 1.5x",
-            met=ours.seconds <= 1.5 * peer.seconds,
+            ratio=f"{ratio:.2f}x",
+            target=f"at most {race.most}x",
+            met=ratio <= race.most,
         )
 
 
@@ -156,7 +175,7 @@ def start_rows(stores: Path) -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as root:
-        yield from dbos_rows(Path(root))
+        yield from step_rows(Path(root))
         yield from growth_rows(Path(root))
         yield from kitaru_rows(Path(root))
 
