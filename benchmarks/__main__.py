@@ -18,6 +18,7 @@ MODULES = [
     "sandbox",
     "remote",
     "proxy",
+    "proxy_memory",
     "snapshots",
     "skills",
     "console",

@@ -3,21 +3,21 @@
 import contextlib
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from ..errors import ProxyError
 from ..sandbox.base import Egress
 from .environment import ensure_mitmproxy
-from .process import ProxyProcess, boot_arguments
+from .process import Launched, ProxyProcess
+from .program import Process, Sources, boot_arguments
+from .template import Template
 
 
 class LocalProxy(ProxyProcess):
     """Its socket lies under a directory that only this user can enter. It listens on no port."""
-
-    _process: "subprocess.Popen[bytes] | None" = None
 
     @staticmethod
     def install() -> str:
@@ -25,7 +25,8 @@ class LocalProxy(ProxyProcess):
 
     def _reserve(self) -> Egress:
         try:
-            self._directory = Path(tempfile.mkdtemp(prefix="ahp-proxy-"), "egress")
+            self._private = Path(tempfile.mkdtemp(prefix="ahp-proxy-"))
+            self._directory = self._private / "egress"
             self._directory.mkdir()
             self._directory.chmod(0o755)
         except OSError as error:
@@ -34,10 +35,26 @@ class LocalProxy(ProxyProcess):
             ) from None
         return Egress(directory=self._directory)
 
-    def _launch(self, installed: str) -> Iterator[bytes]:
-        to_remove = [self._directory, self._directory.parent]
-        self._process = subprocess.Popen(
-            [installed, *boot_arguments(), self._directory, *to_remove],
+    def _launch(self, installed: str, sources: Sources) -> Launched:
+        process = _Subprocess(installed, self._directory, self._private)
+        if sys.platform != "linux":  # The system libraries of macOS do not survive a fork.
+            return Launched(process)
+        template = _LocalTemplate.shared(installed, sources)
+        return Launched(process, template, meeting_place=str(self._private / "fork.sock"))
+
+    def _release(self) -> None:
+        shutil.rmtree(self._private, ignore_errors=True)
+
+
+class _LocalTemplate(Template):
+    def _launch(self) -> Process:
+        return _Subprocess(self._installed, Path("/"))
+
+
+class _Subprocess:
+    def __init__(self, python: str, directory: Path, *to_remove: Path) -> None:
+        self._popen = subprocess.Popen(
+            [python, *boot_arguments(), directory, *to_remove],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -45,23 +62,22 @@ class LocalProxy(ProxyProcess):
             # It outlives a signal to our process group, just long enough to clean up.
             start_new_session=True,
         )
-        assert self._process.stdout
-        return _lines_then_close(self._process.stdout)
+        self.pid = self._popen.pid
+        self.lines = self._lines_then_close()
 
-    def _write(self, data: bytes) -> None:
-        if self._process and self._process.stdin:
-            self._process.stdin.write(data)
-            self._process.stdin.flush()
+    def write(self, data: bytes) -> None:
+        assert self._popen.stdin
+        self._popen.stdin.write(data)
+        self._popen.stdin.flush()
 
-    def _remove(self) -> None:
-        if self._process and self._process.stdin:
-            self._process.kill()
-            self._process.wait()
-            with contextlib.suppress(OSError):
-                self._process.stdin.close()
-        shutil.rmtree(self._directory.parent, ignore_errors=True)
+    def remove(self) -> None:
+        assert self._popen.stdin
+        self._popen.kill()
+        self._popen.wait()
+        with contextlib.suppress(OSError):
+            self._popen.stdin.close()
 
-
-def _lines_then_close(stream: IO[bytes]) -> Iterator[bytes]:
-    with stream:
-        yield from stream
+    def _lines_then_close(self) -> Iterator[bytes]:
+        assert self._popen.stdout
+        with self._popen.stdout as stream:
+            yield from stream

@@ -7,8 +7,8 @@ import logging
 import re
 import ssl
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -21,7 +21,9 @@ from ..secrets.masks import SHORTEST
 from ..secrets.redact import redact
 from .addon.messages import Answer, Credentials, Startup
 from .base import MAX_RECORDED, Content, Gate, ProxyRequest, Screening, Undecided
+from .program import ADDON_MODULES, Process, Sources, as_line, sources_of
 from .settings import SandboxProxyRule, UpstreamSettings, split_proxy_url
+from .template import Template
 
 logger = logging.getLogger("agent_harness_platform.proxy")
 
@@ -29,28 +31,16 @@ T = TypeVar("T")
 
 REFRESH_SECONDS = 2
 ANSWER_SECONDS = 120
-ADDON_MODULES = [  # Each comes after those that it imports.
-    "_util.urls",
-    "secrets.masks",
-    "proxy.addon.messages",
-    "proxy.addon.rules",
-    "proxy.addon.upstream",
-    "proxy.addon.requests",
-    "proxy.addon.content",
-    "proxy.addon.codings",
-    "proxy.addon.responses",
-    "proxy.addon.authority",
-    "proxy.addon.guard",
-    "proxy.addon.engine",
-    "proxy.addon.main",
-]
 _CLIENT_FILES = ("apt.conf", "node.cjs", "wget.conf")
-_PACKAGE = Path(__file__).parents[1]
 
 
-def boot_arguments() -> list[str]:
-    """What makes a Python that has mitmproxy into a proxy. `addon/boot.py` says what follows."""
-    return ["-I", "-c", _source("proxy.addon.boot")]
+@dataclass(frozen=True)
+class Launched:
+    process: Process
+    template: Template | None = None
+    """With one, `process` becomes a placeholder, and a fork of the template serves the run."""
+    meeting_place: str = ""
+    """A path for a socket that only those two can find."""
 
 
 class ProxyProcess(abc.ABC):
@@ -77,6 +67,7 @@ class ProxyProcess(abc.ABC):
         self._company_login = f"Basic {login}" if login else ""
 
         self._egress: Egress | None = None
+        self._process: Process | None = None
         self._credentials = Credentials(rendered={}, secrets=[])  # as the process has them
         self._syncs_sent = 0
         self._syncs_answered = 0
@@ -100,16 +91,12 @@ class ProxyProcess(abc.ABC):
         """Make the place for the socket. Quick."""
 
     @abc.abstractmethod
-    def _launch(self, installed: str) -> Iterable[bytes]:
-        """Run Python with `boot_arguments()`, and return the lines that it prints."""
+    def _launch(self, installed: str, sources: Sources) -> Launched:
+        """Start a process in the place for the socket. It is sent its modules afterwards."""
 
     @abc.abstractmethod
-    def _write(self, data: bytes) -> None:
-        """Send to the stdin of the process."""
-
-    @abc.abstractmethod
-    def _remove(self) -> None:
-        """End the process, if there is one, and remove what `_reserve` made."""
+    def _release(self) -> None:
+        """Remove what `_reserve` made."""
 
     def _loopback_name(self) -> str | None:
         """The name under which the process reaches our loopback interface, if it has its own."""
@@ -151,8 +138,12 @@ class ProxyProcess(abc.ABC):
             self._drain(timeout=2)
         self._fail(ProxyError("The proxy was stopped."))
         self._launched.set()
-        if self._egress:
-            self._remove()
+        try:
+            if self._process:
+                self._process.remove()
+        finally:
+            if self._egress:
+                self._release()
 
     def _startup(self) -> Startup:
         clients = Path(__file__).with_name("clients")
@@ -168,8 +159,8 @@ class ProxyProcess(abc.ABC):
             screening=isinstance(self._gate, Screening),
         )
 
-    def _sources(self) -> dict[str, str]:
-        return {name: _source(name) for name in ADDON_MODULES}
+    def _sources(self) -> Sources:
+        return sources_of(*ADDON_MODULES)
 
     # The reader's thread.
 
@@ -177,14 +168,20 @@ class ProxyProcess(abc.ABC):
         last_words = ""
         try:
             installed = self.install()
+            sources = self._sources()
             with self._launch_lock:
                 if self._stopping.is_set():
                     return
-                lines = self._launch(installed)
-            self._send([self._sources(), startup])
+                launched = self._launch(installed, sources)
+                self._process = launched.process
+            if launched.template:
+                self._hand_over(launched.template, launched.meeting_place)
+                self._send(startup)
+            else:
+                self._send([sources, startup])
             self._launched.set()
             threading.Thread(target=self._keep_fresh, name="proxy-secrets", daemon=True).start()
-            for line in lines:
+            for line in launched.process.lines:
                 if line.startswith(b'{"'):
                     self._receive(json.loads(line))
                 else:
@@ -194,6 +191,18 @@ class ProxyProcess(abc.ABC):
         finally:
             self._fail(self._ended(last_words))
             self._launched.set()
+
+    def _hand_over(self, template: Template, meeting_place: str) -> None:
+        """Make the process a placeholder. What is sent to it from then on goes to its fork."""
+        assert self._process
+        self._send([sources_of("proxy.addon.placeholder"), meeting_place])
+        printed = b""
+        for line in self._process.lines:
+            if line == b"waiting\n":
+                template.fork(meeting_place)
+                return
+            printed += line
+        raise ProxyError(printed.decode(errors="replace"))
 
     def _ended(self, last_words: str) -> ProxyError:
         if self._syncs_answered:
@@ -330,17 +339,14 @@ class ProxyProcess(abc.ABC):
     def _send(self, message: object) -> None:
         # If this fails, the process has ended, and the reader's thread finds out why.
         with self._write_lock, contextlib.suppress(OSError, ValueError):
-            self._write(json.dumps(message).encode() + b"\n")
+            if self._process:
+                self._process.write(as_line(message))
 
     def _fail(self, error: HarnessError) -> None:
         """The first failure is the one that is reported."""
         with self._progress:
             self._failure = self._failure or error
             self._progress.notify_all()
-
-
-def _source(module: str) -> str:
-    return (_PACKAGE / f"{module.replace('.', '/')}.py").read_text("utf-8")
 
 
 def _render(template: str, secrets: Secrets) -> tuple[str, set[str]]:

@@ -6,17 +6,21 @@ import gzip
 import hashlib
 import json
 import shlex
+import socket
+import struct
 import subprocess
 import threading
 import time
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
 from agent_harness_platform.proxy import make_proxy
 from agent_harness_platform.proxy.environment import ensure_mitmproxy
 from agent_harness_platform.proxy.settings import UpstreamSettings
+from agent_harness_platform.proxy.template import Template
 from agent_harness_platform.sandbox.base import Attachment
 from agent_harness_platform.sandbox.bubblewrap import BubblewrapSandbox
 from agent_harness_platform.sandbox.docker import DockerSandbox
@@ -162,6 +166,39 @@ def extend_addon(proxy, module, source):
     proxy._sources = lambda: sources
 
 
+@contextlib.contextmanager
+def forking(wanted=True):
+    """Otherwise, whether a proxy is a fork depends on which tests ran before."""
+    shared = Template.shared.__func__
+
+    def choose(*arguments):
+        return (shared(*arguments) or shared(*arguments)) if wanted else None
+
+    with mock.patch.object(Template, "shared", classmethod(choose)):
+        yield
+
+
+def serving_pid(proxy):
+    """The process that holds a local proxy's secrets: the one that listens on its socket."""
+    with contextlib.chdir(proxy.start().directory), socket.socket(socket.AF_UNIX) as client:
+        client.connect("proxy.sock")
+        credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return struct.unpack("3i", credentials)[0]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def descendants(pid):
+    listings = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for listing in listings for child in listing.read_text().split()]
+    return children + [further for child in children for further in descendants(child)]
+
+
 @dataclass
 class Rig:
     proxy: object
@@ -205,7 +242,7 @@ except (ConnectionError, ssl.SSLError):
 
 @contextlib.contextmanager
 def rigged(
-    backend, workspace, rules, secrets, gate, upstream=None, prepare=None, **sandbox_settings
+    backend, workspace, rules, secrets, gate, upstream=None, prepare=None, fork=True, **settings
 ):
     proxy = make_proxy(
         backend,
@@ -217,10 +254,11 @@ def rigged(
     )
     if prepare:
         prepare(proxy)
-    with proxy:
-        sandbox = {"docker": DockerSandbox, "bubblewrap": BubblewrapSandbox}[backend](
-            **sandbox_settings
-        )
-        sandbox.attach(Attachment(f"proxy-{id(proxy):x}", workspace, egress=proxy.start()))
-        with sandbox:
-            yield Rig(proxy, sandbox, workspace)
+    with contextlib.ExitStack() as stack:
+        sandbox = {"docker": DockerSandbox, "bubblewrap": BubblewrapSandbox}[backend](**settings)
+        with forking(fork):
+            stack.enter_context(proxy)
+            sandbox.attach(Attachment(f"proxy-{id(proxy):x}", workspace, egress=proxy.start()))
+            stack.enter_context(sandbox)
+            proxy.sync()
+        yield Rig(proxy, sandbox, workspace)

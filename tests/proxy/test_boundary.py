@@ -31,6 +31,7 @@ from tests.proxy.rig import (
     extend_addon,
     make_upstream,
     rigged,
+    serving_pid,
 )
 from tests.support import need, need_bubblewrap, need_docker, need_program
 
@@ -597,11 +598,11 @@ def test_the_sandbox_holds_no_secret_and_no_key(rig):
 
 def test_the_proxy_shows_no_secret_and_has_no_port(rig):
     if rig.backend == "docker":
-        details = containers.client().api.inspect_container(rig.proxy._container.id)
+        details = containers.client().api.inspect_container(rig.proxy.start().volume)
         shown, pid = json.dumps(details), details["State"]["Pid"]
         assert details["HostConfig"]["LogConfig"]["Type"] == "none"
     else:
-        shown, pid = "", rig.proxy._process.pid
+        shown, pid = "", serving_pid(rig.proxy)
         assert rig.proxy.start().directory.parent.stat().st_mode & 0o077 == 0
         shown += Path(f"/proc/{pid}/environ").read_text() + Path(f"/proc/{pid}/cmdline").read_text()
         sockets = {

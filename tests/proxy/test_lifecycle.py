@@ -23,7 +23,18 @@ from agent_harness_platform.secrets import EnvSecretSource, Secrets
 from agent_harness_platform.testing.proxy import ProxyConformance
 from mocks import running_mocks
 from mocks.tls import Handler, serving
-from tests.proxy.rig import TOKEN, Log, Vault, eventually, extend_addon, make_upstream, rigged
+from tests.proxy.rig import (
+    TOKEN,
+    Log,
+    Vault,
+    descendants,
+    eventually,
+    extend_addon,
+    is_running,
+    make_upstream,
+    rigged,
+    serving_pid,
+)
 from tests.support import ROOT, need_bubblewrap, need_docker
 
 RULE = SandboxProxyRule(
@@ -104,18 +115,18 @@ def test_the_image_has_the_tested_mitmproxy():
     assert pinned == environment.CURRENT.version
 
 
-def test_a_dead_proxy_fails_closed_and_is_reported(backend, tmp_path):
+@pytest.mark.parametrize("fork", [False, True])
+def test_a_dead_proxy_fails_closed_and_is_reported(backend, fork, tmp_path):
     seen = []
     with serving(make_upstream(seen)) as served:
         rule = SandboxProxyRule(name="a", hosts="a.test", connect_to=served.address)
-        with rigged(backend, tmp_path, [rule], Secrets(), Log()) as rig:
+        with rigged(backend, tmp_path, [rule], Secrets(), Log(), fork=fork) as rig:
             assert rig.status("http://a.test/") == 200
             egress = rig.proxy.start()
             if backend == "docker":
-                containers.client().api.kill(rig.proxy._container.id)
+                containers.client().api.kill(egress.volume)
             else:
-                rig.proxy._process.kill()
-                rig.proxy._process.wait()
+                os.kill(serving_pid(rig.proxy), signal.SIGKILL)
             assert rig.sandbox.run("curl -s http://a.test/").exit_code != 0 and len(seen) == 1
             with pytest.raises(ProxyError, match="died"):
                 rig.proxy.sync()
@@ -123,21 +134,29 @@ def test_a_dead_proxy_fails_closed_and_is_reported(backend, tmp_path):
 
 
 def test_nothing_outlives_a_killed_harness(backend):
+    """Its first proxy runs by itself, and its second is a fork."""
     script = f"""import json, sys
 from agent_harness_platform.proxy import make_proxy
-proxy = make_proxy({backend!r}, [], upstream=None, secrets=None, gate=None, run_id="killed")
-egress = proxy.start()
-proxy.sync()
-print(json.dumps([egress.volume, egress.directory], default=str), flush=True)
+places = []
+for _ in range(2):
+    proxy = make_proxy({backend!r}, [], upstream=None, secrets=None, gate=None, run_id="killed")
+    places.append([proxy.start().volume, proxy.start().directory])
+    proxy.sync()
+if {backend == "docker"}:
+    from agent_harness_platform.proxy.template import _TEMPLATES
+    places += [[template.meetings.name, None] for template in _TEMPLATES.values()]
+print(json.dumps(places, default=str), flush=True)
 sys.stdin.read()"""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(
         [sys.executable, "-c", script], cwd=ROOT, start_new_session=True, **pipes
     ) as harness:
-        place = json.loads(harness.stdout.readline())
-        assert left_over(*place)
+        places = json.loads(harness.stdout.readline())
+        started = descendants(harness.pid)
+        assert all(left_over(*place) for place in places) and len(started) >= 3
         os.killpg(harness.pid, signal.SIGKILL)
-    eventually(lambda: not left_over(*place))
+    eventually(lambda: not any(left_over(*place) for place in places))
+    eventually(lambda: not any(map(is_running, started)))
 
 
 def test_a_record_that_cannot_be_stored_stops_the_run(tmp_path):

@@ -1,11 +1,12 @@
-"""The program that a proxy's process starts with: `python -c <this file> DIRECTORY [REMOVE...]`.
+"""The program that each of the proxy's processes starts with: `python -c <this file> DIRECTORY`.
 
-The addon arrives on stdin, so an image needs no rebuilding when it changes. The process serves from
-DIRECTORY. However it ends, it empties that and removes the directories named after it.
+Its modules arrive on stdin, so an image needs no rebuilding when they change. The last one's `main`
+runs in DIRECTORY. However that ends, any directories that are named after DIRECTORY are removed.
 """
 
 import json
 import os
+import shutil
 import sys
 import traceback
 import types
@@ -20,21 +21,17 @@ def load(name: str, source: str) -> types.ModuleType:
 
 
 def boot(directory: str, *to_remove: str) -> None:
-    os.chdir(directory)
     try:
+        os.chdir(directory)
         sources, settings = json.loads(sys.stdin.buffer.readline())
         modules = [load(f"addon.{name}", source) for name, source in sources.items()]
         modules[-1].main(settings)
     except BaseException:
         traceback.print_exc(limit=-2)
     finally:
-        try:
-            for name in os.listdir():
-                os.remove(name)
-            for path in to_remove:
-                os.rmdir(path)
-        finally:
-            os._exit(0)  # A thread may still be reading stdin.
+        for path in to_remove:
+            shutil.rmtree(path, ignore_errors=True)
+        os._exit(0)  # A thread may still be reading stdin.
 
 
 if __name__ == "__main__":

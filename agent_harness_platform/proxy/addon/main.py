@@ -51,6 +51,7 @@ class _Server:
         await asyncio.start_unix_server(self._accept, "proxy.sock", backlog=1024)
         # Who can reach the socket is decided by the directory or volume around it.
         os.chmod("proxy.sock", 0o666)
+        os.chdir("/")  # For a fork, that directory leads into its placeholder's container.
         lines = _lines_of_stdin()
         while (line := await lines.get()).endswith(b"\n"):
             self._receive(json.loads(line))

@@ -39,6 +39,14 @@ class Startup(TypedDict):
     """Whether the harness is asked about every request."""
 
 
+class TemplateSettings(TypedDict):
+    """What a template is sent in place of a `Startup`."""
+
+    forbid_tracing: bool
+    """Whether to keep processes of the same user from reading the memory of forks."""
+    idle_seconds: float
+
+
 class Answer(TypedDict):
     answer: int
     """The question's number."""

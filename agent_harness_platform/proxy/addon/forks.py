@@ -1,0 +1,79 @@
+"""The template's process: it has imported mitmproxy, and forks once for each line on its stdin.
+
+A line names only the socket at which a placeholder waits. Rules and secrets go to the fork, and
+keys are made there, so the memory that forks share holds nothing of any run.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import gc
+import json
+import os
+import select
+import signal
+import socket
+import sys
+
+from .main import main as serve_a_run
+from .messages import TemplateSettings
+
+_PR_SET_DUMPABLE = 4
+
+
+def main(settings: TemplateSettings) -> None:
+    if settings["forbid_tracing"]:  # Forks inherit this.
+        _forbid_tracing()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps them.
+    gc.freeze()  # A collection would write to every object, and so copy the shared pages.
+    print("ready", flush=True)
+    while order := _next_order(settings["idle_seconds"]):
+        if os.fork() == 0:
+            _take_over_from_placeholder(json.loads(order))
+            serve_a_run(json.loads(sys.stdin.buffer.readline()))
+            return
+        print("ready", flush=True)
+
+
+def _forbid_tracing() -> None:
+    """Otherwise a process can read the memory and the open files of any other of its user."""
+    if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0)) != 0:
+        raise OSError("The kernel refused to keep the proxies' memory apart.")
+
+
+def _next_order(idle_seconds: float) -> bytes:
+    """Empty once the harness has ended, or has had no use for the template for a while."""
+    while not any(select.select([sys.stdin], [], [], idle_seconds)):
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:  # No fork is left.
+            return b""
+    return sys.stdin.buffer.readline()
+
+
+def _take_over_from_placeholder(meeting_place: str) -> None:
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    _replace_streams([nowhere] * 3)  # The template's own are not for a fork to read or write.
+
+    parent, name = os.path.split(meeting_place)
+    placeholder = socket.socket(socket.AF_UNIX)
+    with contextlib.chdir(parent):
+        placeholder.connect(name)
+    _, [*streams, directory, lifeline], _, _ = socket.recv_fds(placeholder, 1, maxfds=5)
+    placeholder.detach()  # It stays open, for the placeholder to see this process end.
+    _die_when_cut(lifeline)
+    _replace_streams(streams)
+    os.fchdir(directory)
+    os.close(directory)
+
+
+def _replace_streams(descriptors: list[int]) -> None:
+    for number, descriptor in enumerate(descriptors):
+        os.dup2(descriptor, number)
+
+
+def _die_when_cut(lifeline: int) -> None:
+    """Have the kernel kill this process when the pipe is closed. That ends one that hangs too."""
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
