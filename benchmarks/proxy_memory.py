@@ -1,7 +1,7 @@
 """The memory of 20 runs' proxies in one harness process, beside 20 bare `mitmdump` processes.
 
 Each of ours has a rule with a secret of its own. Before it is measured, each proxy has served 60
-requests over 12 TLS connections and a 4 MB download.
+requests over 12 TLS connections and a 4 MB download, and has then been idle for 2 s or more.
 
 Memory is the proportional set size (PSS), which splits a page among the processes that share it.
 It is summed over every process that the proxies brought, and divided by their number. That counts
@@ -16,6 +16,7 @@ import re
 import socket
 import ssl
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -134,6 +135,7 @@ def measure(start: Callable[[], AbstractContextManager[Listening]], host: str) -
                 fetch(proxy, host, ["/small"] * 5)
             fetch(proxy, host, ["/large"])
             if count in (FEW_RUNS, RUNS):
+                time.sleep(2)
                 megabytes[count] = sum(map(megabytes_of, our_processes() - before)) / count
     return megabytes
 

@@ -1,7 +1,7 @@
 """The template's process: it has imported mitmproxy, and forks once for each line on its stdin.
 
 A line names only the socket at which a placeholder waits. Rules and secrets go to the fork, and
-keys are made there, so the memory that forks share holds nothing of any run.
+its keys are made there, so the memory that forks share holds nothing of any run.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ import socket
 import sys
 
 from .main import main as serve_a_run
+from .main import warm_up
 from .messages import TemplateSettings
 
 _PR_SET_DUMPABLE = 4
@@ -25,6 +26,7 @@ def main(settings: TemplateSettings) -> None:
     if settings["forbid_tracing"]:  # Forks inherit this.
         _forbid_tracing()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps them.
+    warm_up()
     gc.freeze()  # A collection would write to every object, and so copy the shared pages.
     print("ready", flush=True)
     while order := _next_order(settings["idle_seconds"]):

@@ -2,6 +2,10 @@
 
 import asyncio
 import contextlib
+import ctypes
+import functools
+import gc
+import importlib
 import itertools
 import json
 import logging
@@ -16,11 +20,14 @@ from typing import Any
 
 import certifi
 
+from .authority import Authority
 from .engine import Connection, install
 from .guard import Run
 from .messages import Answer, Content, Credentials, Record, Startup
 from .rules import Rule
 from .upstream import Upstream
+
+_REST_SECONDS = 1
 
 
 def main(startup: Startup) -> None:
@@ -31,13 +38,26 @@ def main(startup: Startup) -> None:
     asyncio.new_event_loop().run_until_complete(_Server(startup).serve())
 
 
+def warm_up() -> None:
+    """Load what every proxy would load at its first request, so that forks can share it."""
+    importlib.import_module("concurrent.futures.thread")
+    importlib.import_module("encodings.idna")
+    _client_context()
+    # This sets up OpenSSL's tables. The keys are thrown away, and OpenSSL reseeds in each fork.
+    Authority().accept("warm-up.invalid")
+
+
 class _Server:
     def __init__(self, startup: Startup) -> None:
         self._startup = startup
         self._question_numbers = itertools.count()
         self._unanswered: dict[int, asyncio.Future[Answer]] = {}
+        self._rest: asyncio.TimerHandle | None = None
+        context = _client_context()
+        if startup["authorities"]:
+            context.load_verify_locations(cadata=startup["authorities"])
         upstream = Upstream(
-            _client_context(startup["authorities"]),
+            context,
             connect_to=startup["connect_to"],
             proxy=startup["company_proxy"],
             loopback=startup["loopback"],
@@ -64,6 +84,9 @@ class _Server:
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         await Connection(self._run, reader, writer).serve()
+        if self._rest:
+            self._rest.cancel()
+        self._rest = asyncio.get_running_loop().call_later(_REST_SECONDS, _give_back_memory)
 
     def _receive(self, message: Any) -> None:
         if "sync" in message:
@@ -90,11 +113,19 @@ class _Server:
         _send(record=asdict(record))
 
 
-def _client_context(authorities: str | None) -> ssl.SSLContext:
+@functools.cache
+def _client_context() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.load_verify_locations(certifi.where(), cadata=authorities)
+    context.load_verify_locations(certifi.where())
     return context
+
+
+def _give_back_memory() -> None:
+    """A run mostly waits for its model, and its proxy would keep the buffers of past requests."""
+    gc.collect()
+    with contextlib.suppress(AttributeError):  # Only glibc has this.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _lines_of_stdin() -> asyncio.Queue[bytes]:
