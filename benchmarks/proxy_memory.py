@@ -1,11 +1,11 @@
-"""The memory of 20 runs' proxies in one harness process, beside 20 bare `mitmdump` processes.
+"""The memory of 20 runs' proxies in one worker, beside 20 bare `mitmdump` processes.
 
 Each of ours has a rule with a secret of its own. Before it is measured, each proxy has served 60
 requests over 12 TLS connections and a 4 MB download, and has then been idle for 2 s or more.
 
 Memory is the proportional set size (PSS), which splits a page among the processes that share it.
 It is summed over every process that the proxies brought, and divided by their number. That counts
-the template, the placeholders and, for Docker, the janitors and the engine's shim for each
+the template, the placeholders and, for Docker, the janitors and the engine's processes for each
 container, which only root can read. The harness and the engine's two daemons are not counted.
 """
 
@@ -22,8 +22,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
+from agent_harness_platform.proxy.base import many_runs_expected
 from agent_harness_platform.proxy.docker import DockerProxy
 from agent_harness_platform.proxy.local import LocalProxy
 from agent_harness_platform.proxy.process import ProxyProcess
@@ -100,7 +102,7 @@ def fetch(proxy: Listening, host: str, paths: list[str]) -> None:
 
 
 def our_processes() -> set[int]:
-    """All that this process has started: its descendants, and its containers with their shims."""
+    """All that this process has started: its descendants, and all that serves its containers."""
     parents = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
@@ -110,10 +112,23 @@ def our_processes() -> set[int]:
         api = containers.client().api
         labels = [f"{name}={value}" for name, value in containers.owner_labels().items()]
         for container in api.containers(filters={"label": labels}):
-            found.add(parents[api.inspect_container(container["Id"])["State"]["Pid"]])
+            details = api.inspect_container(container["Id"])
+            found.add(parents[details["State"]["Pid"]])
+            found.update(file_system_servers(details))
     while children := {pid for pid, parent in parents.items() if parent in found} - found:
         found |= children
     return found - {os.getpid()}
+
+
+def file_system_servers(container: dict[str, Any]) -> Iterator[int]:
+    """The storage driver fuse-overlayfs has a process for each container."""
+    driver = container.get("GraphDriver") or {}
+    if driver.get("Name") != "fuse-overlayfs":
+        return
+    for command in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if driver["Data"]["MergedDir"].encode() in command.read_bytes():
+                yield int(command.parent.name)
 
 
 def megabytes_of(pid: int) -> float:
@@ -129,6 +144,8 @@ def measure(start: Callable[[], AbstractContextManager[Listening]], host: str) -
     with contextlib.ExitStack() as stack:
         # An earlier benchmark's template would go uncounted.
         stack.enter_context(mock.patch("agent_harness_platform.proxy.template._TEMPLATES", {}))
+        many_runs_expected.set()  # as `ahp worker` does
+        stack.callback(many_runs_expected.clear)
         for count in range(1, RUNS + 1):
             proxy = stack.enter_context(start())
             for _ in range(12):

@@ -23,6 +23,7 @@ from ..ledger import records
 from ..ledger.lease import Lease, lease_seconds
 from ..ledger.records import Run
 from ..profile import Profile
+from ..proxy.base import many_runs_expected
 from ..runs import queue as fleet
 from ..runs.fairness import Turns
 from ..secrets.redact import redact
@@ -44,6 +45,7 @@ def worker(args: Namespace, out: Stdout) -> None:
         ) from None
     if not 0 <= args.pool <= 1000:
         raise UsageError("--pool takes a number from 0 to 1000.")
+    many_runs_expected.set()
     serving = Worker(args.concurrency, Pool(args.pool))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, serving.on_signal)

@@ -1,5 +1,6 @@
 """The proxy seam: plain data and protocols."""
 
+import threading
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, Protocol, runtime_checkable
@@ -8,6 +9,9 @@ from ..sandbox.base import Egress
 
 MAX_RECORDED = 1000
 """Characters of each text in a `ProxyRequest`."""
+
+many_runs_expected = threading.Event()
+"""Set by a process that will drive many runs, so that its proxies share memory from the first."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from typing import Any, ClassVar, Self
 from .._util import tenancy
 from ..errors import ProxyError
 from .addon.messages import TemplateSettings
+from .base import many_runs_expected
 from .program import Process, Sources, as_line, sources_of
 
 IDLE_SECONDS = 60
@@ -42,13 +43,15 @@ class Template(abc.ABC):
     def shared(cls, installed: str, sources: Sources, *surroundings: Hashable) -> Self | None:
         """The template of all this tenant's proxies that are alike in these arguments.
 
-        The first of them gets None and runs by itself, since it may remain the only one. Tenants
-        share none, because forks have one memory layout and can signal each other.
+        Tenants share none, because forks have one memory layout and can signal each other. None
+        means that the proxy is to run by itself, which costs less if it remains the only one.
         """
         key = (os.getpid(), tenancy.current(), cls, installed, *sources.items(), *surroundings)
         new = cls(installed, sources)
         known: Self = _TEMPLATES.setdefault(key, new)
-        return None if known is new else known
+        if known is new and not many_runs_expected.is_set():
+            return None
+        return known
 
     @abc.abstractmethod
     def _launch(self) -> Process:

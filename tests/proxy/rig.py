@@ -18,6 +18,7 @@ from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
 from agent_harness_platform.proxy import make_proxy
+from agent_harness_platform.proxy.base import many_runs_expected
 from agent_harness_platform.proxy.environment import ensure_mitmproxy
 from agent_harness_platform.proxy.settings import UpstreamSettings
 from agent_harness_platform.proxy.template import Template
@@ -166,16 +167,11 @@ def extend_addon(proxy, module, source):
     proxy._sources = lambda: sources
 
 
-@contextlib.contextmanager
 def forking(wanted=True):
     """Otherwise, whether a proxy is a fork depends on which tests ran before."""
-    shared = Template.shared.__func__
-
-    def choose(*arguments):
-        return (shared(*arguments) or shared(*arguments)) if wanted else None
-
-    with mock.patch.object(Template, "shared", classmethod(choose)):
-        yield
+    if wanted:
+        return mock.patch.object(many_runs_expected, "is_set", return_value=True)
+    return mock.patch.object(Template, "shared", return_value=None)
 
 
 def serving_pid(proxy):
