@@ -12,6 +12,7 @@ from .report import Row, print_table
 
 MODULES = [
     "steps",
+    "commands",
     "caching",
     "long_run",
     "live",

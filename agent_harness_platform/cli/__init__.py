@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable
 
 from .._util import tenancy
-from .._util.startup import quicken
 from .._util.text import printable
 from ..errors import HarnessError, UsageError
 from .leftovers import clear_leftovers
@@ -30,6 +29,7 @@ def main(argv: list[str] | None = None) -> int:
     try:
         args = build_parser().parse_args(argv)
         from .._util.logs import show_progress
+        from .._util.startup import quicken
 
         quicken()
         show_progress()

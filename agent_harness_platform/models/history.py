@@ -24,7 +24,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 
-from . import versions
+from .._util.installed import PYDANTIC_AI
 from .failures import label
 
 Message = TypeVar("Message", ModelRequest, ModelResponse)
@@ -45,7 +45,7 @@ class History:
 
         # Claude refuses a thinking block once anything before it has changed.
         self._binds_thinking = "claude" in model.model_name
-        self._prefix = hashlib.sha256(versions.PYDANTIC_AI.encode())
+        self._prefix = hashlib.sha256(PYDANTIC_AI.encode())
         if self._binds_thinking:
             for tool in [*tools.function_tools, *tools.output_tools]:
                 self._extend_prefix(tool.name, tool.description, tool.parameters_json_schema)

@@ -6,6 +6,7 @@ import queue
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
 
 from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import (
@@ -19,7 +20,6 @@ from pydantic_ai.messages import (
     ToolCallPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
@@ -64,12 +64,21 @@ class Request:
     settings: ModelSettings
 
 
+@runtime_checkable
+class _FunctionModel(Protocol):
+    """PydanticAI's class of that name, whose module is slow to import and seldom needed."""
+
+    function: object
+    stream_function: object
+
+
 def can_stream(model: Model) -> bool:
     """A developer's own class or wrapper may do its work in `request`, which a stream bypasses."""
-    if isinstance(model, FunctionModel):
+    if isinstance(model, WrapperModel):
+        return False
+    if isinstance(model, _FunctionModel):
         return model.stream_function is not None and model.function is None
-    is_a_providers = type(model).__module__.startswith("pydantic_ai.") and bool(model.base_url)
-    return is_a_providers and not isinstance(model, WrapperModel)
+    return type(model).__module__.startswith("pydantic_ai.") and bool(model.base_url)
 
 
 def prepare_to_parse(model: Model) -> None:

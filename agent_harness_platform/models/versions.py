@@ -23,15 +23,14 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
+from .._util.installed import HAS_OLDEST_PYDANTIC_AI
 from . import names
 
-PYDANTIC_AI = importlib.metadata.version("pydantic-ai-slim")
 HttpResponse = httpx.Response | httpx2.Response
 TRANSPORT_ERRORS = (httpx.TransportError, httpx2.TransportError)
 REJECTIONS = (UserError, getattr(pydantic_ai.exceptions, "ModelRequestRejectedError", UserError))
 """What PydanticAI raises for a request that the model cannot take."""
 
-LOSES_EARLY_ENDINGS = PYDANTIC_AI.startswith("2.21.")
 _HAS_CACHE_SETTING = "cache" in ModelSettings.__annotations__
 _CACHE_SETTINGS = {
     "anthropic": ["anthropic_cache_instructions", "anthropic_cache_messages"],
@@ -96,7 +95,7 @@ def with_its_ending(model: Model, reply: ModelResponse) -> ModelResponse:
 
     So such a reply counts as cut off, even if a content filter ended it.
     """
-    if not LOSES_EARLY_ENDINGS or type(model).__name__ != "OpenAIResponsesModel":
+    if not HAS_OLDEST_PYDANTIC_AI or type(model).__name__ != "OpenAIResponsesModel":
         return reply
     if reply.finish_reason or not reply.usage.input_tokens:
         return reply

@@ -8,7 +8,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models.function import FunctionModel
 
 from agent_harness_platform import BudgetExceeded, build_agent, runs
-from agent_harness_platform.models.versions import LOSES_EARLY_ENDINGS
+from agent_harness_platform._util.installed import HAS_OLDEST_PYDANTIC_AI
 from mocks.model_servers import Reply, in_order
 from tests.models.helpers import (
     CHAT,
@@ -83,7 +83,7 @@ def test_a_call_in_an_unfinished_reply_does_not_run(model, stop, told, serve):
     server = serve(in_order(Reply("Now I", REMEMBER, stop=stop), REMEMBER, "ok"))
     result = run(model)
     assert (result.output, result.usage.tool_calls) == ("ok", 1)
-    if LOSES_EARLY_ENDINGS and model == OPENAI:
+    if HAS_OLDEST_PYDANTIC_AI and model == OPENAI:
         told = "cut off"
     assert told in last_told(server.seen[1])
 
