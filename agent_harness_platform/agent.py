@@ -34,7 +34,7 @@ Folder = str | PathLike[str]
 
 @dataclass(frozen=True)
 class RunResult(Generic[T]):
-    """What one turn gave."""
+    """The result of one turn."""
 
     output: T
     run_id: str

@@ -79,6 +79,6 @@ class RunPaused(HarnessError):
 
 
 class BudgetExceeded(HarnessError):
-    """A budget or a circuit breaker stopped the run. It can be resumed with a larger one."""
+    """The run reached a limit of its budget. It can be resumed with a larger one."""
 
     exit_code = 4

@@ -67,6 +67,11 @@ def _default(field: FieldInfo) -> str:
     return f"`{json.dumps(value)}`"
 
 
+def _first_sentence(model: type[BaseModel]) -> str:
+    sentence, _, _ = _summary(model).partition(". ")
+    return f"{sentence.removesuffix('.')}."
+
+
 def _profile(model: type[BaseModel] = Profile, path: str = "") -> Iterator[str]:
     title = f"`{path}`" if path else "Top level"
     yield f"## {title}\n\n{inspect.getdoc(model)}\n"
@@ -74,12 +79,14 @@ def _profile(model: type[BaseModel] = Profile, path: str = "") -> Iterator[str]:
     sections = {}
     for name, field in model.model_fields.items():
         meaning = []
+        section_model = _section_model(field)
         if field.description:
             meaning.append(field.description)
+        elif section_model:
+            meaning.append(_first_sentence(section_model))
         choices = _choices(field)
         if choices:
-            meaning.append(f"From: {', '.join(choices)}.")
-        section_model = _section_model(field)
+            meaning.append(f"Values: {', '.join(choices)}.")
         if section_model:
             section_path = _section_path(path, name, field)
             sections[section_path] = section_model
@@ -103,25 +110,35 @@ def _commands(parser: argparse.ArgumentParser) -> Iterator[str]:
 
 def _command(name: str, about: str, actions: list[argparse.Action]) -> Iterator[str]:
     usage = [name]
-    options = []
+    described = []
     for action in actions:
         if action.dest in ("help", "json", "tenant") or action.nargs == argparse.PARSER:
             continue
+        if action.help:
+            described.append(action)
         if action.option_strings:
-            options.append(action)
-        elif action.nargs == "+" and not action.required:
+            continue
+        if action.nargs == "+" and not action.required:
             usage.append(f"[{action.metavar}...]")
+        elif action.nargs == "+":
+            usage.append(f"{action.metavar}...")
+        elif action.nargs == "?":
+            usage.append(f"[{action.metavar}]")
         else:
             usage.append(str(action.metavar))
     yield f"### `{' '.join(usage)}`\n"
     yield f"{about[0].upper()}{about[1:]}.\n"
-    for option in options:
-        spelling = "`, `".join(option.option_strings)
-        if option.nargs != 0:
-            spelling += f" {option.metavar or option.dest.upper()}"
-        yield f"- `{spelling}`: {option.help}"
-    if options:
+    for action in described:
+        yield f"- `{_spelling(action)}`: {action.help}"
+    if described:
         yield ""
+
+
+def _spelling(action: argparse.Action) -> str:
+    flags = "`, `".join(action.option_strings)
+    if action.nargs == 0:
+        return flags
+    return f"{flags} {action.metavar or action.dest.upper()}".lstrip()
 
 
 def _summary(value: object) -> str:

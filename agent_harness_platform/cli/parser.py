@@ -91,61 +91,83 @@ def _command(commands: _Commands, usage: str, handler: str, about: str) -> _Pars
 
 
 def _add_setup_commands(commands: _Commands) -> None:
-    about = "write a profile, a skill and a model script that run with no key"
+    about = "write a starter profile, skill and scripted model that need no API key"
     _command(commands, "init DIR", ".start:init", about)
-    doctor = _command(commands, "doctor", ".start:doctor", "check what this machine can run")
+    doctor = _command(
+        commands,
+        "doctor",
+        ".start:doctor",
+        "check that the ledger, the sandboxes and the proxy work on this machine",
+    )
     doctor.add_argument(
-        "profile", nargs="?", metavar="PROFILE", help="also check whether it could leak data"
+        "profile",
+        nargs="?",
+        metavar="PROFILE",
+        help="also check whether this profile could leak data",
     )
     _command(commands, "schema", ".start:schema", "print the JSON Schema of profiles")
 
 
 def _add_run_commands(commands: _Commands) -> None:
-    about = "run a task; a TASK of - is read from stdin"
+    about = "give an agent a task; pass - as TASK to read it from stdin"
     run = _command(commands, "run PROFILE TASK", ".drive:run", about)
     _add_driving_options(run)
-    run.add_argument("--run-id", metavar="ID", help="name the run; a repeat resumes it")
+    run.add_argument(
+        "--run-id", metavar="ID", help="name the run; repeating the command then resumes it"
+    )
     run.add_argument(
         "--workspace", type=path, metavar="DIR", help="start with a copy of this directory"
     )
     run.add_argument(
-        "--keep-credentials", action="store_true", help="copy the credentials in that directory too"
+        "--keep-credentials",
+        action="store_true",
+        help="also copy credential files, such as .env, from --workspace",
     )
-    run.add_argument("--runtime", metavar="R", help="kitaru, dbos, inline or module:Class")
+    run.add_argument(
+        "--runtime", metavar="R", help="use this runtime: kitaru, dbos, inline or module:Class"
+    )
 
-    about = "carry on a run that waits, failed, was stopped or was killed"
+    about = "continue a run that is waiting, has failed, or was stopped or killed"
     resume = _command(commands, "resume ID", ".drive:resume", about)
     _add_driving_options(resume)
     _add_budget_option(resume)
-    resume.add_argument("--profile", metavar="P", help="take over this profile's tighter rules")
-    resume.add_argument("--move-to", metavar="P", help="go on in this profile's sandbox")
+    resume.add_argument(
+        "--profile", metavar="P", help="switch to this profile's rules, which may not be looser"
+    )
+    resume.add_argument(
+        "--move-to", metavar="P", help="continue in the sandbox that this profile describes"
+    )
 
-    about = "show how a profile's rules differ from a run's, and give them to it, even if looser"
+    about = "give a run this profile's rules, even looser ones, after showing the difference"
     widen = _command(commands, "widen ID PROFILE", ".widen:widen", about)
-    widen.add_argument("--yes", action="store_true", help="do not ask")
+    widen.add_argument("--yes", action="store_true", help="do not ask for confirmation")
 
     about = "give a completed run another task"
     followup = _command(commands, "followup ID TASK", ".drive:followup", about)
     _add_driving_options(followup)
     _add_budget_option(followup)
 
-    about = "tell a run something while it works, waits or lies interrupted"
+    about = "send a message to a run that is working, waiting or interrupted"
     _command(commands, "steer ID TEXT", ".drive:steer", about)
 
     fork = _command(commands, "fork ID", ".drive:fork", "start a new run from a step of another")
     _add_driving_options(fork)
     _add_budget_option(fork)
     fork.add_argument(
-        "--step", type=positive, required=True, metavar="N", help="the last step to keep"
+        "--step", type=positive, required=True, metavar="N", help="the last step to keep (required)"
     )
-    fork.add_argument("--instruction", metavar="TEXT", help="tell the model this before it goes on")
+    fork.add_argument(
+        "--instruction", metavar="TEXT", help="tell the model this before it continues"
+    )
     fork.add_argument("--run-id", metavar="ID", help="name the new run")
 
 
 def _add_chat_command(commands: _Commands) -> None:
     chat = _command(commands, "chat", ".chat:chat", "talk with an agent in the terminal")
-    chat.add_argument("profile", nargs="?", metavar="PROFILE", help="for a new conversation")
-    chat.add_argument("--run-id", metavar="ID", help="name the run, or go on with one that exists")
+    chat.add_argument(
+        "profile", nargs="?", metavar="PROFILE", help="the profile of a new conversation"
+    )
+    chat.add_argument("--run-id", metavar="ID", help="name a new run, or continue an existing one")
     chat.add_argument(
         "--workspace", type=path, metavar="DIR", help="start with a copy of this directory"
     )
@@ -158,7 +180,7 @@ def _add_driving_options(command: _Parser) -> None:
     command.add_argument(
         "--wait",
         action=argparse.BooleanOptionalAction,
-        help="stay for a decision (default: at a terminal)",
+        help="wait for a person's decision, or exit with 3 (default: wait only at a terminal)",
     )
     command.add_argument(
         "--detach", action="store_true", help="queue the run for `ahp worker`, and return"
@@ -170,7 +192,11 @@ def _add_driving_options(command: _Parser) -> None:
 
 def _add_budget_option(command: _Parser) -> None:
     command.add_argument(
-        "--budget", action="append", default=[], metavar="KEY=VALUE", help="change one limit"
+        "--budget",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a limit of the budget, as in max_turns=60",
     )
 
 
@@ -180,13 +206,13 @@ def _add_cleanup_commands(commands: _Commands) -> None:
     about = "delete a run with its checkpoints, snapshots and workspace"
     _command(commands, "rm ID", ".manage:remove", about)
 
-    about = "delete old runs that neither work nor wait"
+    about = "delete old runs, except those that are working or waiting"
     prune = _command(commands, "prune", ".manage:prune", about)
     prune.add_argument(
         "--older-than",
         default="30d",
         metavar="AGE",
-        help="time since the last change (default: 30d)",
+        help="only runs unchanged for this long (default: 30d)",
     )
 
     about = "copy the ledger, the snapshots and the audit key, even while runs go on"
@@ -198,12 +224,17 @@ def _add_inspection_commands(commands: _Commands) -> None:
     runs = _command(commands, "runs", ".inspect:runs", "list runs, newest first")
     runs.add_argument("--status", help="only runs with this status")
     runs.add_argument(
-        "--limit", type=positive, metavar="N", help="at most N (default: 50; all with --json)"
+        "--limit",
+        type=positive,
+        metavar="N",
+        help="list at most N runs (default: 50, or all with --json)",
     )
 
-    about = "print the narrowest proxy rules that these runs needed, as a diff; changes nothing"
+    about = "suggest the narrowest proxy rules that these runs needed, without applying them"
     learn = _command(commands, "learn", ".learn:learn", about)
-    learn.add_argument("ids", nargs="+", metavar="ID", help="runs of one profile")
+    learn.add_argument(
+        "ids", nargs="+", metavar="ID", help="the runs to learn from, all of one profile"
+    )
 
     about = "show a run's steps, requests and decisions"
     show = _command(commands, "show ID", ".inspect:show", about)
@@ -215,17 +246,17 @@ def _add_inspection_commands(commands: _Commands) -> None:
 
 def _add_workspace_commands(commands: _Commands) -> None:
     diff = _command(commands, "diff ID", ".files:diff", "show what a run changed in its workspace")
-    diff.add_argument("--step", type=positive, metavar="N", help="only what this step changed")
+    diff.add_argument("--step", type=positive, metavar="N", help="show only what this step changed")
     diff.add_argument("--stat", action="store_true", help="only count each file's changed lines")
     _add_scope_options(diff)
 
     about = "write a run's changes back to its --workspace directory"
     apply = _command(commands, "apply ID", ".files:apply", about)
     apply.add_argument("--dry-run", action="store_true", help="only say what would be written")
-    apply.add_argument("--undo", action="store_true", help="take the last apply back")
+    apply.add_argument("--undo", action="store_true", help="undo the last apply")
     _add_scope_options(apply)
 
-    _command(commands, "export ID DIR", ".files:export", "copy a run's workspace out")
+    _command(commands, "export ID DIR", ".files:export", "copy a run's workspace into a directory")
 
 
 def _add_scope_options(command: _Parser) -> None:
@@ -240,62 +271,91 @@ def _add_scope_options(command: _Parser) -> None:
 
 
 def _add_decision_commands(commands: _Commands) -> None:
-    _command(commands, "approvals", ".decide:approvals", "list what waits for a person")
-    approve = _command(commands, "approve REQUEST", ".decide:decide", "let a held call run")
-    deny = _command(commands, "deny REQUEST", ".decide:decide", "refuse a held call or a question")
+    _command(
+        commands,
+        "approvals",
+        ".decide:approvals",
+        "list the calls and questions that wait for a person",
+    )
+    approve = _command(
+        commands, "approve REQUEST", ".decide:decide", "approve a call that is waiting"
+    )
+    deny = _command(
+        commands, "deny REQUEST", ".decide:decide", "refuse a call or a question that is waiting"
+    )
     for command in (approve, deny):
         command.add_argument(
             "--reason",
             dest="text",
             default="",
             metavar="TEXT",
-            help="recorded; a denial's goes to the model",
+            help="record why; the model is told the reason for a denial",
         )
     _command(commands, "answer REQUEST TEXT", ".decide:decide", "answer an agent's question")
 
 
 def _add_operator_commands(commands: _Commands) -> None:
-    about = "list the people who have tokens"
+    about = "list the operators, who are the people that have a token"
     operators = _command(commands, "operators", ".decide:operators", about).add_subparsers()
 
-    about = "print a new token for an operator"
+    about = "add an operator, or replace their token, and print the token"
     add = _command(operators, "add NAME", ".decide:add_operator", about)
     add.add_argument(
-        "--role", choices=("viewer", "approver"), default="approver", help="default: approver"
+        "--role",
+        choices=("viewer", "approver"),
+        default="approver",
+        help="a viewer can only read; an approver can also decide (default: approver)",
     )
-    about = "end a person's token, browser sessions and link to Slack"
+    about = "revoke a person's token, browser sessions and link to Slack"
     _command(operators, "revoke NAME", ".decide:revoke_operator", about)
     about = "let a Slack user decide as this operator"
     _command(operators, "link NAME SLACK_ID", ".decide:link_operator", about)
-    _command(operators, "unlink NAME", ".decide:unlink_operator", "end an operator's link to Slack")
+    _command(
+        operators, "unlink NAME", ".decide:unlink_operator", "remove an operator's link to Slack"
+    )
 
 
 def _add_tenant_commands(commands: _Commands) -> None:
     about = "list the tenants, with their spending and their limits"
     tenants = _command(commands, "tenants", ".tenants:tenants", about).add_subparsers()
     add = _command(tenants, "add NAME", ".tenants:add", "add a tenant")
-    limit = _command(tenants, "limit NAME", ".tenants:limit", "change limits; `none` lifts one")
+    limit = _command(
+        tenants,
+        "limit NAME",
+        ".tenants:limit",
+        "change a tenant's limits; the value `none` lifts a limit",
+    )
     for command in (add, limit):
         option = functools.partial(command.add_argument, default=argparse.SUPPRESS, metavar="N")
-        option("--max-concurrent-runs", type=count_or_none, help="runs that work at once")
-        option("--max-requests-per-minute", type=count_or_none, help="requests to models")
-        option("--max-cost-usd-per-day", type=dollars_or_none, help="the day is in UTC")
-    erase = _command(tenants, "erase NAME", ".tenants:erase", "delete a tenant and all that it has")
-    erase.add_argument("--yes", action="store_true", help="really do it")
+        option("--max-concurrent-runs", type=count_or_none, help="how many runs may work at once")
+        option(
+            "--max-requests-per-minute",
+            type=count_or_none,
+            help="how many model requests may be made in a minute",
+        )
+        option(
+            "--max-cost-usd-per-day",
+            type=dollars_or_none,
+            help="how many dollars may be spent in a day (UTC)",
+        )
+    erase = _command(tenants, "erase NAME", ".tenants:erase", "delete a tenant and all its data")
+    erase.add_argument("--yes", action="store_true", help="confirm the deletion")
 
 
 def _add_audit_commands(commands: _Commands) -> None:
     group = commands.add_parser("audit", help="verify or export a run's audit chain")
     audit = group.add_subparsers(required=True)
-    about = "check the chain; exits 1 if it is broken"
+    about = "check that a run's audit chain is intact, and exit with 1 if it is not"
     _command(audit, "verify ID", ".inspect:audit_verify", about)
-    _command(audit, "export ID", ".inspect:audit_export", "write the chain as JSON Lines")
+    _command(audit, "export ID", ".inspect:audit_export", "print a run's audit chain as JSON Lines")
 
 
 def _add_skills_command(commands: _Commands) -> None:
     skills = _command(commands, "skills DIR", ".files:skills", "list the skills in a directory")
     skills.add_argument(
-        "--strict", action="store_true", help="exit 1 unless all follow the Agent Skills format"
+        "--strict",
+        action="store_true",
+        help="exit with 1 unless every skill follows the Agent Skills format",
     )
 
 
@@ -305,23 +365,32 @@ def _add_serve_command(commands: _Commands) -> None:
     serve.add_argument(
         "--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)"
     )
-    serve.add_argument("--port", type=int, default=8765, help="0 picks a free one (default: 8765)")
     serve.add_argument(
-        "--allow-host", action="append", default=[], metavar="NAME", help="also answer to this name"
+        "--port",
+        type=int,
+        default=8765,
+        help="the port to listen on; 0 picks a free one (default: 8765)",
+    )
+    serve.add_argument(
+        "--allow-host",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="also accept requests for this host name",
     )
     serve.add_argument(
         "--profile",
         action="append",
         default=[],
         metavar="FILE",
-        help="let POST /runs start this one",
+        help="let POST /runs start runs of this profile",
     )
     serve.add_argument(
         "--tenant-profile",
         action="append",
         default=[],
         metavar="TENANT=FILE",
-        help="let that tenant's operators start this one",
+        help="let that tenant's operators start runs of this profile",
     )
     serve.add_argument("--sso", type=path, metavar="FILE", help="settings for single sign-on")
     serve.add_argument("--slack", type=path, metavar="FILE", help="settings for deciding in Slack")
@@ -331,17 +400,27 @@ def _add_serve_command(commands: _Commands) -> None:
         type=positive,
         default=8,
         metavar="N",
-        help="runs to drive at once (default: 8)",
+        help="how many runs the server works on at once (default: 8)",
     )
 
 
 def _add_worker_command(commands: _Commands) -> None:
-    worker = _command(commands, "worker", ".worker:worker", "serve the queue of detached runs")
-    worker.add_argument(
-        "--concurrency", type=positive, default=4, metavar="N", help="runs at a time (default: 4)"
+    worker = _command(
+        commands, "worker", ".worker:worker", "work on the runs that were queued with --detach"
     )
     worker.add_argument(
-        "--pool", type=int, default=2, metavar="N", help="sandboxes to keep started (default: 2)"
+        "--concurrency",
+        type=positive,
+        default=4,
+        metavar="N",
+        help="how many runs to work on at once (default: 4)",
+    )
+    worker.add_argument(
+        "--pool",
+        type=int,
+        default=2,
+        metavar="N",
+        help="how many sandboxes to start ahead of need (default: 2)",
     )
     worker.add_argument(
         "--drain",
@@ -357,23 +436,52 @@ def _add_eval_command(commands: _Commands) -> None:
     )
     evaluate = _command(commands, "eval SUITE", "..evals.command:evaluate", about)
     option = evaluate.add_argument
-    option("--trials", type=positive, metavar="N", help="runs of each case (default: the suite's)")
     option(
-        "--k", type=positive, metavar="K", help="the table's k (default: 3, or the trials if fewer)"
+        "--trials",
+        type=positive,
+        metavar="N",
+        help="how often to run each case (default: as the suite says)",
     )
     option(
-        "--concurrency", type=positive, default=4, metavar="N", help="trials at a time (default: 4)"
+        "--k",
+        type=positive,
+        metavar="K",
+        help="the k of pass@k and pass^k in the table (default: 3, or the trials if fewer)",
     )
     option(
-        "--case", action="append", default=[], metavar="GLOB", help="only cases with such a name"
+        "--concurrency",
+        type=positive,
+        default=4,
+        metavar="N",
+        help="how many trials run at once (default: 4)",
     )
-    option("--tag", action="append", default=[], help="only cases with this tag")
+    option(
+        "--case",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="run only cases whose name matches; can be repeated",
+    )
+    option(
+        "--tag", action="append", default=[], help="run only cases with this tag; can be repeated"
+    )
     option("--profile", type=path, metavar="P", help="use this profile in place of the suite's")
     option("--model", metavar="M", help="use this model in every case")
-    option("--sandbox", metavar="BACKEND", help="a sandbox backend's name, or module:Class")
-    option("--runtime", metavar="R", help="dbos (the default here), kitaru, inline or module:Class")
+    option(
+        "--sandbox",
+        metavar="BACKEND",
+        help="use this sandbox backend in every case: a name, or module:Class",
+    )
+    option(
+        "--runtime",
+        metavar="R",
+        help="use this runtime: dbos (the default here), kitaru, inline or module:Class",
+    )
     option("--report", type=path, metavar="FILE", help="write the report as JSON")
     option("--junit", type=path, metavar="FILE", help="write the report as JUnit XML")
     option(
-        "--baseline", type=path, metavar="FILE", help="exit 1 on a regression from this JSON report"
+        "--baseline",
+        type=path,
+        metavar="FILE",
+        help="exit with 1 if a case does worse than in this JSON report",
     )

@@ -12,24 +12,33 @@ FLOW_MODES = ("off", "ask", "block")
 
 
 class Flow(Settings):
-    """Each name is that of a proxy rule, a service or a tool. For services it may be a glob."""
+    """The flow guard limits what a run sends out after it has read untrusted text.
+
+    Its fields name proxy rules, services and tools. A service's name may be a glob.
+    """
 
     after_untrusted: Annotated[Literal["off", "ask", "block"], Lower] = Field(
-        default="off", description="What happens to a request or an outside call after such text."
+        default="off",
+        description="What happens to a network request or an outside call once the run "
+        "has read untrusted text.",
     )
     trusted: Strings = Field(
-        default=[], description="Only your own people write what these return."
+        default=[],
+        description="Proxy rules, services or tools whose results only your own people write.",
     )
     contained: Strings = Field(
-        default=[], description="What is sent to these reaches no outsider and changes nothing."
+        default=[],
+        description="Proxy rules, services or tools through which nothing reaches an "
+        "outsider or is changed.",
     )
     targets: dict[str, Annotated[Strings, Field(min_length=1)]] = Field(
         default={},
-        description="A call needs no approval if a person's own words name these arguments' "
-        "values. A proxy rule has `host` and `url`.",
+        description="For each proxy rule, service or tool, the arguments that say where data "
+        "goes. A call needs no approval if a person named their values. A proxy "
+        "rule's arguments are `host` and `url`.",
     )
     starts_untrusted: bool = Field(
-        default=False, description="The task or the workspace came from a stranger."
+        default=False, description="Set this if the task or the workspace came from a stranger."
     )
 
     @field_validator("after_untrusted", mode="before")

@@ -11,47 +11,57 @@ Dollars = Annotated[float, Field(ge=0)]
 
 
 class Price(Settings):
-    """Used in place of what genai-prices knows, for every model in the list."""
+    """Your own prices. They replace those of genai-prices, for every model in the profile."""
 
     input: Dollars = Field(description="Dollars per million input tokens.")
     output: Dollars = Field(description="Dollars per million output tokens.")
     cache_read: Dollars | None = Field(
-        default=None, description="For input read from a prompt cache. Unless set, as `input`."
+        default=None,
+        description="The price of input read from a prompt cache, if it differs from `input`.",
     )
     cache_write: Dollars | None = Field(
-        default=None, description="For input written to a prompt cache. Unless set, as `input`."
+        default=None,
+        description="The price of input written to a prompt cache, if it differs from `input`.",
     )
 
 
 class Budget(Settings):
     """Limits on one run, over all its resumes. `null` lifts a limit."""
 
-    max_turns: Count | None = Field(default=30, description="Model requests.")
-    max_tool_calls: Count | None = Field(
-        default=200, description="Tool calls, refused ones included."
+    max_turns: Count | None = Field(
+        default=30, description="How many model requests the run may make."
     )
-    max_tokens: Count | None = Field(default=None, description="Input and output tokens together.")
+    max_tool_calls: Count | None = Field(
+        default=200, description="How many tool calls it may make, counting refused ones."
+    )
+    max_tokens: Count | None = Field(
+        default=None, description="How many tokens it may use, input and output together."
+    )
     max_cost_usd: Dollars | None = Field(
-        default=5, description="Unless set, an unpriced model is capped by tokens instead."
+        default=5,
+        description="How many dollars it may spend. For a model with no known price, the "
+        "default is a million tokens instead.",
     )
     warn_cost_usd: Dollars | None = Field(default=None, description="Log a warning at this cost.")
     price: Price | None = None
     max_active_time: Duration | None = Field(
-        default=None, description="Time in model requests and tool calls."
+        default=None, description="How long it may spend in model requests and tool calls."
     )
     request_timeout: Duration = Field(
-        default=300, gt=0, description="Time for one attempt at a model request."
+        default=300, gt=0, description="The time limit for one attempt at a model request."
     )
     request_retries: Count = Field(
         default=3,
-        description="Further attempts on one model, before the next in the list. "
-        "Unless set, a busy last model gets seven.",
+        description="How often to retry a model before trying the next in the list. By default, "
+        "the last model gets seven retries if its server is busy.",
     )
     max_repeats: Count | None = Field(
-        default=5, description="Identical calls with identical results, among the last twenty."
+        default=5,
+        description="Stop when this many of the last twenty calls were the same, "
+        "with the same result.",
     )
     max_consecutive_failures: Count | None = Field(
-        default=10, description="Failed calls or empty replies in a row."
+        default=10, description="Stop after this many failed calls or empty replies in a row."
     )
 
 
@@ -59,9 +69,12 @@ class FleetLimits(Settings):
     """Limits on all runs of one profile name together."""
 
     max_concurrent_runs: Annotated[int, Field(ge=1)] | None = Field(
-        default=None, description="Applies to queued runs."
+        default=None, description="How many runs may work at once. Only runs on workers count."
     )
     max_requests_per_minute: Annotated[int, Field(ge=1)] | None = Field(
-        default=None, description="Evenly spaced."
+        default=None,
+        description="How many model requests they may make in a minute, evenly spaced.",
     )
-    max_cost_usd_per_day: Dollars | None = Field(default=None, description="Days are UTC.")
+    max_cost_usd_per_day: Dollars | None = Field(
+        default=None, description="How many dollars they may spend in a day (UTC)."
+    )

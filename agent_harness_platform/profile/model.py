@@ -65,52 +65,70 @@ def _runtime(name: str) -> str:
 class Profile(Settings):
     """What an agent may do. Only `name` and `model` are required."""
 
-    name: str = Field(description="Scopes the agent's memory and its shared limits.")
+    name: str = Field(
+        description="The agent's name. Runs with the same name share their `memory` and `limits`."
+    )
     model: Annotated[Any, WithJsonSchema(_NAMES)] = Field(
-        description="A PydanticAI name or `scripted:FILE`. A list is a fallback order."
+        description="A model as `PROVIDER:NAME` or `scripted:FILE`, or a list of "
+        "models to try in order."
     )
     model_settings: dict[str, Any] = Field(
-        default={}, description="PydanticAI's. `extra_headers` may hold secrets."
+        default={},
+        description="Settings for each model request, passed to PydanticAI. `extra_headers` may "
+        "hold `{{ name.key }}` secrets.",
     )
     system_prompt: str = Field(
-        default="", description="The skills' index and the run's limits are added to it."
+        default="",
+        description="The agent's instructions. The harness adds the list of skills "
+        "and the run's limits.",
     )
     agents_md: bool = Field(
-        default=False, description="Add the workspace's `AGENTS.md`, as it was when the run began."
+        default=False,
+        description="Add the workspace's `AGENTS.md` to the system prompt, as it was "
+        "when the run began.",
     )
     allowed_tools: Annotated[list[ToolName], Listed] = Field(
         default=[],
-        description="Unless set: exec, plus skill, exec_service and delegate if they have a use.",
+        description=f"The built-in tools that the agent may use: `{'`, `'.join(BUILT_IN_TOOLS)}`. "
+        "The default is `exec`, with `skill`, `exec_service` and `delegate` if the profile has "
+        "skills, services and sub-agents.",
     )
     custom_tools: Strings = Field(
-        default=[], description="Your own tools, as `module:name`. To name one here allows it."
+        default=[],
+        description="Your own tools, as `module:name`. They need no entry in `allowed_tools`.",
     )
     hooks: Strings = Field(default=[], description="Your own hooks, as `module:Class`.")
     checkpoint_strategy: Annotated[Literal["calls", "turn"], Lower] = Field(
         default="calls",
-        description="One checkpoint for each model request and tool call, or for each turn.",
+        description="Whether the runtime keeps a checkpoint of each model request and tool call, "
+        "or of each turn. The ledger stores every step either way.",
     )
     runtime: Annotated[str, AfterValidator(_runtime)] | None = Field(
         default=None,
-        description="`kitaru`, `dbos`, `inline` or `module:Class`. Else `AHP_RUNTIME`, or Kitaru.",
+        description="What runs the agent's loop: `kitaru`, `dbos`, `inline` or `module:Class`. The "
+        "default is `AHP_RUNTIME`, or else `kitaru`.",
     )
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     max_workspace_size: Size = Field(
-        default=2 * 1024**3, description="A command that goes past it is rolled back."
+        default=2 * 1024**3,
+        description="How large the workspace may grow. A command that exceeds this is rolled back.",
     )
     max_context_size: Size = Field(
         default=400_000,
-        description="Characters of conversation to send; older steps are trimmed, then summarized.",
+        description="How many characters of the conversation the model is sent. Beyond that, older "
+        "steps are trimmed and then summarized.",
     )
     skill_source: _Skills | None = None
     sandbox_proxy_rules: list[SandboxProxyRule] = Field(default=[])
     upstream: UpstreamSettings = Field(default_factory=UpstreamSettings)
     secret_source: _SecretSource | None = Field(
         default=None,
-        description="`vault`, `aws` or `module:Class`, asked in place of the built-in sources.",
+        description="Where secrets come from, in place of the built-in sources: `vault`, "
+        "`aws` or `module:Class`.",
     )
     allowed_services: Strings = Field(
-        default=[], description="Names, or globs such as `tracker.*`."
+        default=[],
+        description="The services that the agent may call, as names or globs such as `tracker.*`.",
     )
     services: ServiceSettings = Field(default_factory=ServiceSettings)
     subagents: dict[AgentName, Subagent] = Field(default={}, max_length=20)
@@ -120,7 +138,7 @@ class Profile(Settings):
     limits: FleetLimits = Field(default_factory=FleetLimits)
     python_path: Annotated[list[LocalPath], Listed] = Field(
         default=[],
-        description="Where `module:Name` is looked for. A file's own directory is added.",
+        description="Directories in which to look for `module:Name`, besides the profile's own.",
     )
 
     @model_validator(mode="before")

@@ -17,13 +17,18 @@ class PolicyRule(Settings):
     """Sets the risk of the calls that it matches. Of several that match, the highest wins."""
 
     tool: ToolName | None = Field(
-        default=None, description="Every call of this tool, unless a finer rule matches."
+        default=None,
+        description="Match every call of this tool that no `command` or `service` rule matches.",
     )
     command: str | None = Field(
-        default=None, description="A glob, tried on each command of a pipeline or list."
+        default=None,
+        description="Match shell commands with this glob, also inside a pipeline or a list.",
     )
-    service: str | None = Field(default=None, description="A glob on the service's name.")
-    risk: Risk = Field(description="Run, run and notify, wait for a person, or never run.")
+    service: str | None = Field(default=None, description="Match services with this name or glob.")
+    risk: Risk = Field(
+        description="A `low` call runs, a `medium` one runs with a notice, a `high` one waits for "
+        "a person, and `block` never runs."
+    )
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
@@ -42,9 +47,9 @@ class PolicyRule(Settings):
 
 
 class Webhook(Settings):
-    """Where waits and notices are announced."""
+    """Where to announce calls that wait for a person, and other news of a run."""
 
-    url: str = Field(description="May hold `{{ name.key }}` secrets.")
+    url: str = Field(description="Where to post. It may hold `{{ name.key }}` secrets.")
     secret: str | None = Field(
         default=None, description="A `{{ name.key }}` secret that signs the body."
     )
@@ -53,10 +58,12 @@ class Webhook(Settings):
     )
     events: Annotated[list[Annotated[Literal["wait", "notice", "report"], Lower]], Listed] = Field(
         default=["wait", "report"],
-        description="`notice` is each call that runs with more than low risk.",
+        description="What to announce. A `notice` is a call that runs with more than low risk, and "
+        "a `report` says what an autonomous run did.",
     )
     console_url: str = Field(
-        default="http://127.0.0.1:8765", description="The base of the links in a message."
+        default="http://127.0.0.1:8765",
+        description="The console's address, for the links in a message.",
     )
 
     @model_validator(mode="after")
@@ -79,10 +86,13 @@ class Webhook(Settings):
 
 
 class Policy(Settings):
+    """Which calls run, which wait for a person, and who may decide."""
+
     trust: Trust = Field(default="supervised", description="What happens to a high-risk call.")
     rules: list[PolicyRule] = Field(default=[])
     approvers: Strings = Field(
-        default=[], description="The operators who may decide. Empty means anyone."
+        default=[],
+        description="The operators who may approve or deny a call. If there are none, anyone may.",
     )
     approvals_needed: int = Field(
         default=1, ge=1, le=10, description="How many different people must approve a call."
@@ -94,7 +104,7 @@ class Policy(Settings):
         default=900, description="How long `semi_autonomous` waits for a person."
     )
     on_deadline: Annotated[Literal["deny", "approve"], Lower] = Field(
-        default="deny", description="What happens then."
+        default="deny", description="What happens to a call when its `deadline` passes."
     )
     webhook: Webhook | None = None
     flow: Flow = Field(default_factory=Flow)

@@ -22,11 +22,16 @@ class Subagent(Settings):
     """An agent to which the `delegate` tool can hand a task."""
 
     profile: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(
-        description="Its profile's file. It is read with this one, and stored with the run."
+        description="The sub-agent's profile file. It is read together with this one, "
+        "and stored with the run."
     )
-    description: str = Field(default="", description="Tells the model what it is good for.")
+    description: str = Field(
+        default="", description="Tells the model what the sub-agent is good for."
+    )
     workspace: Annotated[Literal["copy", "read_only", "none"], Lower] = Field(
-        default="copy", description="What it gets of the files. Only a copy is merged back."
+        default="copy",
+        description="How the sub-agent gets its parent's files. Only changes to a "
+        "`copy` are merged back.",
     )
     output_schema: dict[str, Any] | None = Field(
         default=None, description="A JSON Schema that its answer must fit."
@@ -75,13 +80,18 @@ class Delegation(Settings):
     """Limits on sub-agents."""
 
     max_parallel: int = Field(
-        default=4, ge=1, le=64, description="Children of this run that work at once."
+        default=4, ge=1, le=64, description="How many of this run's sub-agents work at once."
     )
     max_children: int = Field(
-        default=20, ge=0, description="Sub-agents that the run starts in all, theirs included."
+        default=20,
+        ge=0,
+        description="How many sub-agents the run may start in all, counting those that they start.",
     )
     max_depth: int = Field(
-        default=2, ge=0, le=DEEPEST, description="Levels of sub-agents below the run, up to 3."
+        default=2,
+        ge=0,
+        le=DEEPEST,
+        description="How many levels of sub-agents the run may have, up to 3.",
     )
 
 

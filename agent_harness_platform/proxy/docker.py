@@ -22,7 +22,10 @@ remove_volume_once_free(sys.argv[2])"""
 
 
 class DockerProxy(ProxyProcess):
-    """Its socket lies in a volume that only this run's sandbox mounts. It listens on no port."""
+    """The credential proxy, in a container.
+
+    Its socket lies in a volume that only this run's sandbox mounts. It listens on no port.
+    """
 
     _container: containers.AttachedContainer | None = None
 

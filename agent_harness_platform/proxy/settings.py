@@ -78,30 +78,34 @@ class SandboxProxyRule(Settings):
     """Requests that the sandbox may make, and the credential that is added to them."""
 
     name: str = Field(
-        pattern=r"^\w[\w .-]{0,79}$", description="Names the rule in records and refusals."
+        pattern=r"^\w[\w .-]{0,79}$", description="The rule's name in records and refusals."
     )
     hosts: Annotated[list[_Host], Listed] = Field(
         min_length=1,
-        description="`name`, `*.domain` or `*`, with `:port` unless that is 443 "
-        "(80 for plain HTTP).",
+        description="The hosts to match, as `name`, `*.domain` or `*`. Add `:port` for a port "
+        "other than 443, or than 80 for plain HTTP.",
     )
     methods: Annotated[list[_Method], Listed] = Field(
         default=["GET", "HEAD"],
         min_length=1,
-        description="`*` is any, which is the default with `risk: block`.",
+        description="The HTTP methods to match. `*` matches all, and is the default "
+        "with `risk: block`.",
     )
     paths: Annotated[list[_Path], Listed] = Field(
         default=["/*"],
         min_length=1,
-        description="`*` stands for any text, slashes too. The query is not matched.",
+        description="The paths to match, without the query. `*` stands for any text, "
+        "including slashes.",
     )
     headers: dict[str, str] = Field(
         default={},
-        description="Added to each request. `{{ name.key }}` is a secret; "
-        "`Basic user:password` is encoded.",
+        description="Headers to add to each request, with secrets as `{{ name.key }}`. `Basic "
+        "user:password` is encoded for you.",
     )
     connect_to: _Address | None = Field(
-        default=None, description="`address:port` to use instead, as seen from the harness."
+        default=None,
+        description="Connect to this `address:port`, as seen from the harness, in "
+        "place of the host's own.",
     )
     allow_http: bool = Field(
         default=False, description="Add the headers to requests without TLS too."
@@ -110,10 +114,14 @@ class SandboxProxyRule(Settings):
         default=False, description="Let the hosts have loopback or private addresses."
     )
     replay_safe: bool = Field(
-        default=False, description="These requests change nothing, whatever their method."
+        default=False,
+        description="Promise that these requests change nothing, whatever their method, so that "
+        "they may be sent again after a crash.",
     )
     risk: Risk = Field(
-        default="medium", description="`high` needs an approved command, and `block` refuses."
+        default="medium",
+        description="With `high` a request needs a person's approval, and with "
+        "`block` it is refused.",
     )
 
     @model_validator(mode="before")
@@ -163,7 +171,9 @@ class UpstreamSettings(Settings):
         default=None, description="A company proxy: `http://[user:{{ name.key }}@]host:port`."
     )
     connect_to: dict[_Address, _Address] = Field(
-        default={}, description="Host name to `address:port`, as in curl."
+        default={},
+        description="Maps a host's name to the `address:port` to connect to, like "
+        "curl's `--connect-to`.",
     )
 
     @field_validator("proxy")

@@ -51,7 +51,7 @@ class Wait(Protocol):
 
 
 class Runtime(Protocol):
-    """The seam for an engine that checkpoints, replays and suspends runs."""
+    """The protocol of an engine that checkpoints, replays and suspends runs."""
 
     def execute(self, body: Callable[[], None]) -> None:
         """Call `body` inside an execution, where `step` and `wait` work.

@@ -74,7 +74,7 @@ class Attachment:
 
 @runtime_checkable
 class Sandbox(Protocol):
-    """One long-lived shell. Works as a context manager with no arguments."""
+    """The protocol of a sandbox: one long-lived shell, which is also a context manager."""
 
     def __enter__(self) -> Self: ...
 

@@ -18,7 +18,10 @@ from .shell import ShellSandbox, log
 
 
 class BubblewrapSandbox(ShellSandbox):
-    """The host's programs, read-only, with none of its homes, variables, processes or network."""
+    """A sandbox that needs no Docker.
+
+    It has the host's programs, read-only, and none of its homes, variables, processes or network.
+    """
 
     backend = "bubblewrap"
     _honours: ClassVar[set[str]] = {

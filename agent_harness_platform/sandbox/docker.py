@@ -22,7 +22,7 @@ _IMAGE_NEEDS = "An image needs bash and python3 (3.8 or later) on its PATH."
 
 
 class DockerSandbox(ShellSandbox):
-    """Not root, no capabilities, no network, a read-only root, and limits.
+    """A shell in a container, with no root user, capabilities or network, and a read-only image.
 
     `runtime="runsc"` adds gVisor.
     """

@@ -15,7 +15,10 @@ _PASSED_ON = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "
 
 
 class HostShell(ShellSandbox):
-    """Commands run as you, with your files and your network, and a few harmless variables."""
+    """A shell with no isolation: it runs as you, with your files and your network.
+
+    It gets only a few harmless variables.
+    """
 
     backend = "host"
     isolated = False

@@ -8,10 +8,13 @@ from .._util.fields import Duration, LocalPath, Settings
 class KubernetesFields(Settings):
     kubeconfig: LocalPath | None = Field(
         default=None,
-        description="kubernetes: unless set, `KUBECONFIG`, `~/.kube/config` or the harness's pod.",
+        description="kubernetes: the file that says how to reach the cluster. The default is "
+        "`KUBECONFIG`, `~/.kube/config` or the credentials of the harness's own pod.",
     )
     kube_context: str | None = Field(
-        default=None, min_length=1, description="kubernetes: unless set, the current context."
+        default=None,
+        min_length=1,
+        description="kubernetes: the context to use, if not the current one.",
     )
     namespace: str = Field(
         default="agent-sandboxes",

@@ -10,7 +10,8 @@ from .._util.fields import LocalPath, Lower, Settings
 class MicrovmFields(Settings):
     machine: LocalPath | None = Field(
         default=None,
-        description="microvm: a folder with the kernel and the root disk. Unless set, the cache's.",
+        description="microvm: a folder with the kernel and the root disk. The default is "
+        "the one in `AHP_CACHE_DIR`.",
     )
     accelerator: Annotated[Literal["auto", "kvm", "tcg"], Lower] = Field(
         default="auto", description="microvm: `tcg` is software emulation. `auto` prefers `kvm`."

@@ -40,13 +40,14 @@ class SandboxLimits(Settings):
     """What the commands in one sandbox may use. `null` lifts a limit."""
 
     memory: Annotated[Size, Field(ge=32 * 1024**2)] | None = Field(
-        default=2 * 1024**3, description="For the whole container; on bubblewrap, for each process."
+        default=2 * 1024**3,
+        description="Memory for the whole sandbox, or on bubblewrap for each process.",
     )
     cpus: Annotated[float, Field(ge=0.01)] | None = Field(
-        default=2, description="Cores' worth of time, on Docker, kubernetes and microvm."
+        default=2, description="How many cores to use, on Docker, kubernetes and microvm."
     )
     processes: Annotated[int, Field(ge=8)] | None = Field(
-        default=512, description="Processes and threads."
+        default=512, description="How many processes and threads may exist at once."
     )
     tmp: Size = Field(
         default=512 * 1024**2, description="The size of `/tmp`, which is kept in memory."
@@ -64,22 +65,32 @@ class SandboxLimits(Settings):
 
 class _CommonFields(Settings):
     backend: str = Field(
-        default="auto", description=f"`auto`, `{'`, `'.join(BACKENDS)}` or `module:Class`."
+        default="auto",
+        description=f"`auto`, `{'`, `'.join(BACKENDS)}` or `module:Class`. "
+        "`auto` is `AHP_SANDBOX`, or else Docker, or else bubblewrap.",
     )
     env: dict[str, Text] = Field(
         default={}, description="Variables for the shell. Never put a secret here."
     )
     setup: Strings = Field(
-        default=[], description="Commands to run at each start. What they export stays set."
+        default=[],
+        description="Commands to run whenever the sandbox starts. The variables that "
+        "they export stay set.",
     )
     setup_timeout: Duration = Field(
-        default=600, gt=0, le=MAX_TIMEOUT, description="Time for each setup command."
+        default=600, gt=0, le=MAX_TIMEOUT, description="The time limit for each setup command."
     )
     timeout: Duration = Field(
-        default=120, gt=0, le=MAX_TIMEOUT, description="Time for a command that gives none."
+        default=120,
+        gt=0,
+        le=MAX_TIMEOUT,
+        description="The time limit for a command, unless the model's call gives one.",
     )
     max_output: Size = Field(
-        default=30_000, le=16 * 1024**2, description="Bytes kept of each stream: its head and tail."
+        default=30_000,
+        le=16 * 1024**2,
+        description="How many bytes of stdout, and of stderr, the model is shown. Longer "
+        "output loses its middle.",
     )
     limits: SandboxLimits = Field(default_factory=SandboxLimits)
     image: str | None = Field(
@@ -92,26 +103,28 @@ class _CommonFields(Settings):
     )
     user: Text | None = Field(
         default=None,
-        description="Docker: `uid:gid`. Unless set, not root, and the files are yours.",
+        description="Docker: the `uid:gid` that runs commands. The default is not root, and "
+        "leaves the workspace's files owned by you.",
     )
     capabilities: Strings = Field(
         default=[], description="Docker: capabilities to keep. All others are dropped."
     )
     no_new_privileges: bool = Field(
-        default=True, description="Docker: setuid programs gain nothing."
+        default=True, description="Docker: keep setuid programs from gaining privileges."
     )
     read_only_root: bool = Field(
         default=True, description="Docker: the image's files cannot be changed."
     )
     init: Annotated[Literal["builtin", "docker"], Lower] = Field(
         default="builtin",
-        description="Docker: process 1 is the shell's supervisor, which commands cannot kill, "
-        "or Docker's.",
+        description="Docker: what runs as process 1. `builtin` is the shell's supervisor, "
+        "which commands then cannot kill.",
     )
     network: str = Field(
         default="none",
         min_length=1,
-        description="Docker: a network to join. kubernetes: `cluster`. Not with proxy rules.",
+        description="A Docker network to join, or `cluster` on kubernetes. It cannot be "
+        "combined with proxy rules.",
     )
 
 

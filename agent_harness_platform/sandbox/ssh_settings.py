@@ -14,8 +14,9 @@ class SshFields(Settings):
     )
     port: int | None = Field(default=None, ge=1, le=65535, description="ssh: the server's port.")
     identity_file: LocalPath | None = Field(
-        default=None, description="ssh: the private key. Unless set, SSH's own choice."
+        default=None, description="ssh: the private key's file. By default SSH chooses."
     )
     known_hosts: LocalPath | None = Field(
-        default=None, description="ssh: a file with the host's key. Unless set, SSH's own files."
+        default=None,
+        description="ssh: a file with the host's key. By default SSH reads its usual files.",
     )

@@ -5,7 +5,7 @@ from typing import Protocol, runtime_checkable
 
 @runtime_checkable
 class SecretSource(Protocol):
-    """A store of secrets."""
+    """The protocol of a store of secrets."""
 
     def get(self, name: str, key: str) -> str | None:
         """The current value, or None if there is none.

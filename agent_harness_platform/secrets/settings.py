@@ -16,18 +16,26 @@ _OWN_OPTIONS = {"vault": {"address", "mount"}, "aws": {"region"}}
 class SecretManager(Settings):
     """HashiCorp Vault or AWS Secrets Manager. The credentials for it come from the environment."""
 
-    backend: Annotated[Literal["vault", "aws"], Lower] = Field(description="Which one to ask.")
-    prefix: str = Field(default="", description="A folder within the tenant's own, such as `ci`.")
+    backend: Annotated[Literal["vault", "aws"], Lower] = Field(
+        description="The secret manager to use."
+    )
+    prefix: str = Field(
+        default="",
+        description="Look for secrets in this folder, such as `ci`, within the tenant's own.",
+    )
     ttl: Duration = Field(default=10, description="How long a value is used before it is reread.")
     timeout: Duration = Field(default=5, gt=0, description="How long to wait for an answer.")
     address: str | None = Field(
         default=None,
         pattern=r"^https?://[^\s@?#]+$",
-        description="Vault's, else `VAULT_ADDR`. Only the tenant `default` may choose another.",
+        description="Vault's address, if not `VAULT_ADDR`. Only the tenant `default` "
+        "may choose another.",
     )
     mount: str = Field(default="secret", description="Where Vault's KV v2 engine is mounted.")
     region: str | None = Field(
-        default=None, pattern=r"^[a-z]+(-[a-z]+)+-\d+$", description="Else as AWS's SDK finds it."
+        default=None,
+        pattern=r"^[a-z]+(-[a-z]+)+-\d+$",
+        description="The AWS region, if not the one that the SDK finds.",
     )
 
     @field_validator("prefix", "mount")

@@ -19,7 +19,7 @@ class McpServerSettings(Settings):
     )
     args: Strings = Field(default=[], description="The program's arguments.")
     env: dict[str, str] = Field(
-        default={}, description="The program's variables. May hold `{{ name.key }}` secrets."
+        default={}, description="The program's variables. They may hold `{{ name.key }}` secrets."
     )
     cwd: LocalPath = Field(Path(), validate_default=True, description="Where the program starts.")
     url: str | None = Field(
@@ -28,7 +28,7 @@ class McpServerSettings(Settings):
         description="The endpoint of a streamable HTTP server.",
     )
     headers: dict[str, str] = Field(
-        default={}, description="Sent to `url`. May hold `{{ name.key }}` secrets."
+        default={}, description="Headers to send to `url`. They may hold `{{ name.key }}` secrets."
     )
     allow_http: bool = Field(
         default=False, description="Send headers without TLS to a host other than this one."
@@ -37,9 +37,9 @@ class McpServerSettings(Settings):
         default="high", description="The risk of its tools, whatever the server says of them."
     )
     read_only_tools: Strings = Field(
-        default=[], description="Globs on the names of the tools that change nothing."
+        default=[], description="The tools that change nothing, as names or globs."
     )
-    timeout: Duration = Field(default=60, gt=0, description="Time for one call.")
+    timeout: Duration = Field(default=60, gt=0, description="The time limit for one call.")
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -66,8 +66,8 @@ class ServiceSettings(Settings):
     authorize: str | None = Field(
         default=None,
         pattern=r"^[\w.]+:\w+$",
-        description="`module:function`, called with agent, service and arguments. "
-        "Only `True` lets the call through.",
+        description="A `module:function` that is given each call's agent, service and arguments. "
+        "The call runs only if it returns `True`.",
     )
     mcp: dict[Annotated[str, Field(pattern=r"^[\w-]+$")], McpServerSettings] = Field(
         default={}, description="MCP servers, by name."

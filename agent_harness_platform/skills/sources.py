@@ -13,7 +13,7 @@ COMMIT = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 
 @runtime_checkable
 class SkillSource(Protocol):
-    """The seam for a place that skills come from."""
+    """The protocol of a place that skills come from."""
 
     def resolve(self) -> Path:
         """A directory of skills. It is only read, once per run.
@@ -24,7 +24,7 @@ class SkillSource(Protocol):
 
 @dataclass
 class LocalSkillSource:
-    """A directory on this host."""
+    """Skills from a directory on this host."""
 
     path: str | Path
 
@@ -37,7 +37,7 @@ class LocalSkillSource:
 
 @dataclass
 class GitRepoSkillSource:
-    """A branch, tag or commit. When the remote cannot be reached, the last fetch serves."""
+    """Skills from a git branch, tag or commit. If the remote is down, the last fetch is used."""
 
     repo_url: str
     ref: str = "HEAD"
