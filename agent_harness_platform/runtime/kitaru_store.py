@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from uuid import UUID
 from kitaru.errors import KitaruError
 from sqlalchemy import Engine, event, text
 from sqlalchemy.exc import SQLAlchemyError
+from zenml.artifact_stores import BaseArtifactStore
 from zenml.client import Client
 from zenml.config.global_config import GlobalConfiguration
 from zenml.enums import ExecutionStatus
@@ -22,6 +24,29 @@ from zenml.zen_stores.base_zen_store import BaseZenStore
 from .._util.paths import deployment_home
 
 ERRORS = (KitaruError, ZenMLBaseException, SQLAlchemyError, OSError)
+
+_OUR_STEP = "_agent_step"
+_STEPS_AND_OUTPUTS = """
+    SELECT step.id AS step, step.name, settings.config, version.id AS artifact, version.uri
+    FROM step_run AS step
+    JOIN step_configuration AS settings ON settings.step_run_id = step.id
+    LEFT JOIN step_run_output_artifact AS link ON link.step_id = step.id
+    LEFT JOIN artifact_version AS version ON version.id = link.artifact_id
+    WHERE step.pipeline_run_id = :id
+"""
+_IS_UNUSED = """
+    NOT EXISTS (SELECT 1 FROM step_run_output_artifact WHERE artifact_id = :artifact)
+    AND NOT EXISTS (SELECT 1 FROM step_run_input_artifact WHERE artifact_id = :artifact)
+    AND NOT EXISTS (SELECT 1 FROM pipeline_run_output WHERE artifact_id = :artifact)
+"""
+_DELETIONS = (  # foreign keys delete the rest
+    "DELETE FROM run_metadata WHERE publisher_step_id = :step",
+    "DELETE FROM run_metadata_resource WHERE resource_id = :step",
+    "DELETE FROM step_run WHERE id = :step",
+    f"DELETE FROM run_metadata_resource WHERE resource_id = :artifact AND {_IS_UNUSED}",
+    f"DELETE FROM tag_resource WHERE resource_id = :artifact AND {_IS_UNUSED}",
+    f"DELETE FROM artifact_version WHERE id = :artifact AND {_IS_UNUSED}",
+)
 
 
 def prepare() -> None:
@@ -79,19 +104,18 @@ def retire(execution: str) -> None:
 def delete(execution: str) -> None:
     """Kitaru's own deletion leaves the checkpoints' files and logged lines, so they go first."""
     client = Client()
-    run = client.get_pipeline_run(execution)
     files = client.active_stack.artifact_store
+    engine = _local_engine()
+    if engine is not None:
+        _delete_steps_in_bulk(engine, files, UUID(execution))
 
-    artifacts: list[Any] = []
-    for step in run.steps.values():
-        if not step.spec.source.import_path.endswith("_agent_step"):
-            continue
-        directory = os.path.join(files.path, step.name, "output", str(step.id))
-        if files.exists(directory):
-            files.rmtree(directory)
-        _delete_metadata(step.id)
-        for versions in step.outputs.values():
-            artifacts += versions
+    run = client.get_pipeline_run(execution)
+    artifacts = []
+    for step in run.steps.values():  # on a server, where their logged lines cannot be deleted
+        if step.spec.source.import_path.endswith(_OUR_STEP):
+            outputs = [version for versions in step.outputs.values() for version in versions]
+            _delete_files(files, step.name, step.id, [output.uri for output in outputs])
+            artifacts += outputs
     for log in run.log_collection or ():
         if log.uri and files.exists(log.uri):
             files.remove(log.uri)
@@ -100,14 +124,31 @@ def delete(execution: str) -> None:
     for artifact in artifacts:
         # Another execution may share it, or it may be deleted already.
         with contextlib.suppress(ValueError, KeyError):
-            has_file = files.exists(artifact.uri)
-            client.delete_artifact_version(artifact.id, delete_from_artifact_store=has_file)
+            client.delete_artifact_version(artifact.id)
 
 
-def _delete_metadata(step_id: UUID) -> None:
-    engine = _local_engine()
-    if engine is None:  # a Kitaru server has no way to delete metadata
+def _delete_steps_in_bulk(engine: Engine, files: BaseArtifactStore, execution: UUID) -> None:
+    """ZenML's API takes some twenty queries and a commit for each step, so this uses its tables."""
+    with engine.connect() as connection:
+        found = connection.execute(text(_STEPS_AND_OUTPUTS), {"id": execution.hex}).all()
+    ours = [row for row in found if _source_of(row.config).endswith(_OUR_STEP)]
+    for row in ours:
+        _delete_files(files, row.name, UUID(row.step), [row.uri] if row.uri else [])
+    if not ours:
         return
+    ids = [{"step": row.step, "artifact": row.artifact} for row in ours]
     with engine.begin() as connection:
-        statement = text("DELETE FROM run_metadata WHERE publisher_step_id = :id")
-        connection.execute(statement, {"id": step_id.hex})
+        for statement in _DELETIONS:
+            connection.execute(text(statement), ids)
+
+
+def _source_of(step_configuration: str) -> str:
+    return json.loads(step_configuration)["spec"]["source"].get("attribute") or ""
+
+
+def _delete_files(files: BaseArtifactStore, name: str, step_id: UUID, outputs: list[str]) -> None:
+    """A killed step has files but no output, and a cached one has the output of an earlier step."""
+    own = os.path.join(files.path, name, "output", str(step_id))
+    for directory in (own, *outputs):
+        if files.exists(directory):
+            files.rmtree(directory)

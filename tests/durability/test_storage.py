@@ -141,6 +141,9 @@ def test_rm_and_prune_leave_no_trace(ahp, home, kitaru_store, tmp_path, runtime,
         ahp("cancel", "r")
     ahp(*(["rm", "r"] if runtime == "kitaru" else ["prune", "--older-than", "0"]))
     assert holders() == set()
+    with contextlib.closing(sqlite3.connect(next(kitaru_store.rglob("zenml.db")))) as database:
+        for table in ("pipeline_run", "step_run", "artifact_version", "run_metadata_resource"):
+            assert database.execute(f"SELECT * FROM {table}").fetchall() == []
     assert (records.find_run("r"), os.listdir(home / "locks"), os.listdir(home / "snapshots")) == (
         None,
         [],
