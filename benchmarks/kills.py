@@ -9,6 +9,9 @@ Half of the runs are killed at write boundaries (see `rigs/victim.py`), each tim
 that no kill has hit yet. The others are killed a random time after a random boundary. The seed
 fixes those choices, but not the machine's timing. `rigs/trial.py` has the checks. The exit code is
 1 if any failed, and the runs' files are then kept.
+
+The workspaces are tiny, so `AHP_WATCH=always` puts their snapshots on the fast path. The second row
+counts those that took it, and fails if a run fell back to scanning.
 """
 
 import argparse
@@ -129,12 +132,16 @@ def rows(kills: int = 200, seed: int = 1, per_run: int = 12, jobs: int = 2) -> I
     backends = _available_backends()
     directory = Path(tempfile.mkdtemp(prefix="ahp-kills-"))
     with (
-        patch.dict(os.environ, private_environment(directory), clear=True),
+        patch.dict(os.environ, private_environment(directory), AHP_WATCH="always", clear=True),
         contextlib.closing(ForkServer(directory)) as server,
         counting_mock() as mock,
     ):
         campaign = Campaign(server, mock, directory, backends, seed)
         campaign.carry_out(kills, per_run, jobs)
+    watched = server.snapshots.watched
+    fallbacks = server.snapshots.fallbacks
+    for line in fallbacks:
+        print(line, file=sys.stderr)
     if campaign.faults:
         print(f"The runs are in {directory}.", file=sys.stderr)
     else:
@@ -146,6 +153,12 @@ def rows(kills: int = 200, seed: int = 1, per_run: int = 12, jobs: int = 2) -> I
         ours=f"{len(campaign.faults)} faults",
         target="no lost or doubled effect",
         met=not campaign.faults,
+    )
+    yield Row(
+        "Snapshots of those runs on the fast path",
+        ours=f"{watched}, and {len(fallbacks)} fallbacks to a scan",
+        target="no fallback",
+        met=watched > 0 and not fallbacks,
     )
 
 

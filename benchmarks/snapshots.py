@@ -1,12 +1,15 @@
-"""What a snapshot costs in time and storage.
+"""What a snapshot costs in time and storage. Each time includes the syncs.
 
-The tree has 1 KB files, 50 to a directory, and is committed to a git repository that lies outside
-it. Each round rewrites one file, then times `Snapshots.take` (with its fsyncs) and
-`git status --porcelain`, in alternating order. Figures are medians. The other mechanism measured is
-a shadow repository: `git add -A` and `git write-tree`, unsynced.
+One change: the tree has 1 KB files, 50 to a directory, and is committed to a git repository that
+lies outside it. Each round rewrites one file in the large tree and one in the small tree, and times
+`Snapshots.take` on both and `git status --porcelain` on the large one. Figures are medians. The
+first two snapshots, which read and then watch every file, have a row of their own.
 
-At each step the "editing" rows rewrite one of ten files. The "growing" rows add a 1 KB file and
-append 1 KB to a log, so that each step has a larger workspace to look at than the one before.
+Growing steps: each adds a 1 KB file and appends 1 KB to a log. Runs of 30 and of 300 steps take
+turns, and the times are the medians of five.
+
+Insertions: each puts a line at the start of a file of random bytes. The peer is a shadow git
+repository (`git add -A` and `git write-tree`), as it is before any `git gc`.
 """
 
 import os
@@ -14,147 +17,181 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
 from agent_harness_platform.workspace import Snapshots, remove_tree
+from rigs.fast_path import recording
 
 from .report import Row, print_table, seconds_taken
 
+LARGE = 100_000
+SMALL = 1_000
+ROUNDS = 21
+MEGABYTE = 10**6
 
-def _milliseconds(work: Callable[[], object]) -> float:
-    return seconds_taken(work) * 1000
+
+class Tree:
+    """A directory, its snapshots, and a git repository beside it."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.path = root / name
+        self.snapshots = Snapshots(name)
+        self.store = root / "store" / name
+        self.repository = root / f"{name}.git"
+
+    def file(self, number: int) -> Path:
+        return self.path / f"p{number // 1000}" / f"d{number // 50}" / f"file{number}.py"
+
+    def fill(self, files: int) -> None:
+        for number in range(files):
+            if number % 50 == 0:
+                self.file(number).parent.mkdir(parents=True)
+            self.file(number).write_text(_kilobyte())
+
+    def take(self) -> float:
+        """The milliseconds of one snapshot."""
+        return 1000 * seconds_taken(lambda: self.snapshots.take(self.path))
+
+    def git(self, *arguments: str) -> float:
+        """The milliseconds of one git command."""
+        settings = ["user.name=n", "user.email=n@example.com", "gc.auto=0", "core.compression=0"]
+        command = ["git", f"--git-dir={self.repository}", f"--work-tree={self.path}"]
+        for setting in settings:
+            command += ["-c", setting]
+        command += arguments
+        return 1000 * seconds_taken(lambda: subprocess.check_output(command, cwd=self.path))
+
+    def remove(self) -> None:
+        self.snapshots.delete()
+        remove_tree(self.path)
+        remove_tree(self.repository)
+
+
+@dataclass(frozen=True)
+class Cost:
+    milliseconds: float
+    kibibytes: float
 
 
 def _kilobyte() -> str:
     return os.urandom(512).hex()
 
 
-def _stored(root: Path) -> int:
-    return sum(pack.stat().st_size for pack in root.glob("store/*/*.pack"))
+def _bytes_in(directory: Path) -> int:
+    return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
 
 
-def _one_change(root: Path, files: int, rounds: int, with_git: bool) -> dict[str, float]:
-    """Milliseconds by contender and for the `first` snapshot, and the `bytes` of a later one."""
-    tree = root / "tree"
-    snapshots = Snapshots("tree")
-    paths = [
-        tree / f"p{number // 1000}" / f"d{number // 50}" / f"file{number}.py"
-        for number in range(files)
-    ]
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(_kilobyte())
-
-    def git(*arguments: str) -> None:
-        settings = ["-c", "user.name=n", "-c", "user.email=n@example.com", "-c", "gc.auto=0"]
-        place = [f"--git-dir={root}/git", f"--work-tree={tree}"]
-        subprocess.run(
-            ["git", *settings, *place, *arguments], cwd=tree, check=True, capture_output=True
-        )
-
-    def shadow() -> None:
-        git("add", "-A")
-        git("write-tree")
-
-    contenders: dict[str, Callable[[], object]] = {"take": lambda: snapshots.take(tree)}
-    time.sleep(1.1)  # Git reads files again while they are as young as its index.
-    if with_git:
-        git("init")
-        shadow()
-        git("commit", "-m", "Start")
-        contenders["status"] = lambda: git("status", "--porcelain")
-    first = _milliseconds(contenders["take"])
-    os.sync()
-    before = _stored(root)
-    times: dict[str, list[float]] = defaultdict(list)
-    for number in range(rounds):
-        paths[number * 397 % files].write_text(_kilobyte())
-        for name in sorted(contenders, reverse=bool(number % 2)):
-            times[name].append(_milliseconds(contenders[name]))
-        if with_git:
-            times["shadow"].append(_milliseconds(shadow))
-    result = {name: statistics.median(values) for name, values in times.items()}
-    result |= {"first": first, "bytes": (_stored(root) - before) / rounds}
-    for child in root.iterdir():
-        remove_tree(child)
-    return result
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def _steps(root: Path, steps: int, growing: bool) -> tuple[float, float]:
-    """The milliseconds and the KiB of all snapshots of a run."""
-    tree = root / "steps"
-    tree.mkdir()
-    snapshots = Snapshots("steps")
-    milliseconds = 0.0
-    for step in range(steps):
-        if growing:
-            (tree / f"result{step}").write_text(_kilobyte())
-            with (tree / "log").open("a") as log:
-                log.write(_kilobyte())
-        else:
-            (tree / f"result{step % 10}").write_text(_kilobyte())
-        milliseconds += _milliseconds(lambda: snapshots.take(tree))
-    stored = _stored(root)
-    snapshots.delete()
-    remove_tree(tree)
-    return milliseconds, stored / 1024
-
-
-def _row(measure: str, ours: float, peer: float, unit: str, against: str, target: float) -> Row:
-    figure = f"{ours:,.0f}" if ours >= 100 else f"{ours:.2f}"
+def _row(measure: str, ours: float, unit: str, peer: str, theirs: float, at_most: float) -> Row:
     return Row(
         measure,
-        ours=f"{figure} {unit}",
-        peer=f"{against}: {peer:,.1f} {unit}",
-        ratio=f"{ours / peer:.2f}x",
-        target=f"at most {target:g}x",
-        met=ours <= peer * target,
+        ours=f"{_figure(ours)} {unit}",
+        peer=f"{peer}: {_figure(theirs)} {unit}",
+        ratio=f"{ours / theirs:.3g}x",
+        target=f"at most {at_most:g}x",
+        met=ours <= theirs * at_most,
     )
 
 
-def _large_tree_rows(root: Path) -> Iterator[Row]:
-    small = _one_change(root, files=10_000, rounds=21, with_git=True)
-    measure = "Snapshot, 1 of 10,000 files changed"
-    yield _row(measure, small["take"], small["status"], "ms", "`git status`", target=2)
-    yield _row(measure, small["take"], small["shadow"], "ms", "a shadow git repository", target=1)
-    yield _row("Stored by that snapshot", small["bytes"], 1024, "B", "the file", target=10)
+def _one_change_rows(root: Path) -> Iterator[Row]:
+    large = Tree(root, "large")
+    small = Tree(root, "small")
+    large.fill(LARGE)
+    small.fill(SMALL)
+    time.sleep(1.1)  # Git reads files again while they are as young as its index.
+    large.git("init", "-q", "-b", "main")
+    git_add = large.git("add", "-A")
+    large.git("commit", "-qm", "Start")
+    os.sync()
+    with recording(root / "snapshots.log") as record:
+        first_two = large.take() + large.take()
+    small.take()
+    small.take()
 
-    large = _one_change(root, files=100_000, rounds=7, with_git=False)
-    measure = "Snapshot, 1 of 100,000 files changed"
-    yield _row(measure, large["take"], small["take"], "ms", "10,000 files", target=11)
-    measure = "First snapshot of 100,000 files"
-    yield _row(measure, large["first"], small["first"], "ms", "10,000 files", target=11)
+    large_times = []
+    small_times = []
+    status_times = []
+    for number in range(ROUNDS):
+        large.file(number * 4397 % LARGE).write_text(_kilobyte())
+        small.file(number * 4397 % SMALL).write_text(_kilobyte())
+        turns = [(large, large_times), (small, small_times)]
+        for tree, times in turns if number % 2 else reversed(turns):
+            times.append(tree.take())
+        status_times.append(large.git("status", "--porcelain"))
+    large.snapshots.stop_watching()
+    with patch.dict(os.environ, AHP_WATCH="never"):
+        large.snapshots = Snapshots("large")
+        large.take()
+    scan = statistics.median(large.take() for _ in range(5))
+    large.remove()
+    small.remove()
+
+    ours = statistics.median(large_times)
+    status = statistics.median(status_times)
+    measure = f"Snapshot, 1 of {LARGE:,} files changed"
+    for line in record.fallbacks:
+        measure += f" (scanned, because {line.partition(' because ')[2]})"
+    yield _row(measure, ours, "ms", "`git status`", status, at_most=0.05)
+    yield _row(measure, ours, "ms", f"{SMALL:,} files", statistics.median(small_times), at_most=2)
+    yield _row("A full scan of those files", scan, "ms", "`git status`", status, at_most=3)
+    yield _row("The first two snapshots of them", first_two, "ms", "`git add`", git_add, at_most=1)
 
 
-def _long_run_rows(root: Path) -> Iterator[Row]:
-    for kind in ("editing", "growing"):
-        short_time, short_size = _steps(root, 30, growing=kind == "growing")
-        long_time, long_size = _steps(root, 300, growing=kind == "growing")
-        measure = f"Snapshots of 300 {kind} steps"
-        yield _row(f"{measure}, time", long_time, short_time, "ms", "30 steps", target=11)
-        yield _row(f"{measure}, size", long_size, short_size, "KiB", "30 steps", target=11)
+def _grow(root: Path, steps: int) -> Cost:
+    tree = Tree(root, "growing")
+    tree.path.mkdir()
+    milliseconds = 0.0
+    for step in range(steps):
+        (tree.path / f"result{step}").write_text(_kilobyte())
+        with (tree.path / "log").open("a") as log:
+            log.write(_kilobyte())
+        milliseconds += tree.take()
+    cost = Cost(milliseconds, _bytes_in(tree.store) / 1024)
+    tree.remove()
+    return cost
 
 
-def _tiny_tree_rows(root: Path) -> Iterator[Row]:
-    tree = root / "tiny"
-    tree.mkdir()
-    snapshots = Snapshots("tiny")
-    changed = []
-    for number in range(200):
-        (tree / f"file{number % 5}").write_text(_kilobyte())
-        changed.append(_milliseconds(lambda: snapshots.take(tree)))
-    unchanged = [_milliseconds(lambda: snapshots.take(tree)) for _ in range(200)]
-    for what, times, limit in (("1 changed", changed, 2), ("unchanged", unchanged, 0.5)):
-        ours = statistics.median(times)
-        yield Row(
-            f"Snapshot of 5 files, {what}",
-            ours=f"{ours:.2f} ms",
-            target=f"at most {limit} ms",
-            met=ours <= limit,
-        )
+def _growing_rows(root: Path) -> Iterator[Row]:
+    short = []
+    long = []
+    for _ in range(5):
+        short.append(_grow(root, 30))
+        long.append(_grow(root, 300))
+    short_time = statistics.median(cost.milliseconds for cost in short)
+    long_time = statistics.median(cost.milliseconds for cost in long)
+    measure = "Snapshots of 300 growing steps"
+    yield _row(f"{measure}, time", long_time, "ms", "30 steps", short_time, at_most=11)
+    yield _row(f"{measure}, size", long[0].kibibytes, "KiB", "30 steps", short[0].kibibytes, 11)
+
+
+def _insertion_row(root: Path) -> Row:
+    tree = Tree(root, "inserting")
+    tree.path.mkdir()
+    tree.git("init", "-q", "-b", "main")
+    content = os.urandom(30 * MEGABYTE)
+    for number in range(11):
+        (tree.path / "data").write_bytes(content)
+        tree.take()
+        tree.git("add", "-A")
+        tree.git("write-tree")
+        content = f"Line {number}\n".encode() + content
+    ours = _bytes_in(tree.store) / MEGABYTE
+    theirs = _bytes_in(tree.repository) / MEGABYTE
+    tree.remove()
+    return Row(
+        "Stored after ten insertions at the start of a 30 MB file",
+        ours=f"{_figure(ours)} MB",
+        peer=f"a shadow git repository: {_figure(theirs)} MB",
+        ratio=f"{ours / theirs:.3g}x",
+        target="under 40 MB",
+        met=ours < 40,
+    )
 
 
 def rows() -> Iterator[Row]:
@@ -163,9 +200,9 @@ def rows() -> Iterator[Row]:
         patch.dict(os.environ, AHP_SNAPSHOT_STORE=f"{scratch}/store"),
     ):
         root = Path(scratch)
-        yield from _large_tree_rows(root)
-        yield from _long_run_rows(root)
-        yield from _tiny_tree_rows(root)
+        yield from _growing_rows(root)
+        yield _insertion_row(root)
+        yield from _one_change_rows(root)
 
 
 if __name__ == "__main__":

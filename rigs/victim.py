@@ -22,8 +22,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .fast_path import Record, recording
+
 PACKAGE = "agent_harness_platform"
 KILLED = -signal.SIGKILL
+_SNAPSHOT_LOG = "victims.snapshots"
 _PRELOADED = f"""
 {PACKAGE}.agent {PACKAGE}.sandbox.bubblewrap {PACKAGE}.cli.drive {PACKAGE}.cli.manage
 {PACKAGE}.tools.exec {PACKAGE}.tools.service {PACKAGE}.hooks.tracing {PACKAGE}.hooks.webhook
@@ -76,6 +79,8 @@ class Victim:
 
 class ForkServer:
     def __init__(self, directory: Path) -> None:
+        self.snapshots = Record(directory / _SNAPSHOT_LOG)
+        """How its victims took their snapshots."""
         self._directory = directory
         self._lock = threading.Lock()
         self._victims: list[Victim] = []
@@ -160,7 +165,8 @@ def _live(argv: list[str], env: dict[str, str], stem: str, plan: dict[str, Any])
         program = plan.pop("program", "ahp")
         _Boundaries(f"{stem}.trace", **plan).install()
         sys.argv = [program, *argv]
-        code = _main(program)() or 0
+        with recording(Path(stem).with_name(_SNAPSHOT_LOG)):
+            code = _main(program)() or 0
     except SystemExit as request:
         code = int(request.code or 0)
     except BaseException:

@@ -20,7 +20,7 @@ from ..errors import HarnessError, StorageError, UsageError
 from ..workspace import remove_tree
 from ..workspace.files import storage_errors
 from ..workspace.incoming import incoming_directory
-from ..workspace.objects import Objects
+from ..workspace.packs import Packs
 from ..workspace.store import DirectoryStore, open_store, sync
 from . import audit_key, claims, migrations, records, schema, tenants
 from .database import connected, deployment_wide, rows, transact
@@ -205,7 +205,7 @@ def _back_up_snapshots(run_id: str, directory: Path) -> None:
         run = records.find_run(run_id)
         if run and not (run.status == "cancelled" and run.driven):  # else it is being removed
             raise
-    for pack in Objects(copy).damaged_packs():
+    for pack in Packs(copy).damaged():
         log.warning("%s of run %s is damaged, and was copied as it is", pack, run_id)
 
 

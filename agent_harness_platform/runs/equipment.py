@@ -82,6 +82,7 @@ def equip(
     open_guard(supplies, allowed)
 
     files = RunFiles(session, workspace_of(session.run_id), profile.max_workspace_size)
+    resources.callback(files.close)
     workspace = supplies.shell or files
     run_secrets = RunSecrets(secrets)
     return Equipment(

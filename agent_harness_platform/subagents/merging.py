@@ -62,7 +62,8 @@ def _set_aside(ours: StoredTree, folder: str, changes: list[Delta]) -> str:
     """Our files, with a copy of each file that the child changed. Git does not see the copies."""
     everything = b"*\n"
     with ours.objects.writing():
-        ignore_file = Entry(stat.S_IFREG | 0o644, len(everything), ours.objects.put([everything]))
+        ref = ours.objects.put_data(everything)
+        ignore_file = Entry(stat.S_IFREG | 0o644, len(everything), ref)
         updates = {
             CONFLICTS: NEW_DIRECTORY,
             f"{CONFLICTS}/.gitignore": ignore_file,

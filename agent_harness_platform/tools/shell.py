@@ -118,6 +118,7 @@ class Shell:
             self._mounting.stop()
 
     def close(self) -> None:
+        self._files.close()
         if self._running:
             self._running.close()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..core.session import Session
 from ..errors import StorageError, ToolError
 from ..workspace import Snapshots, WorkspaceTooLarge
+from ..workspace.tracker import watch_setting
 
 _NEARLY_FULL = 64 * 1024
 
@@ -42,11 +43,16 @@ class RunFiles:
     def roll_back(self) -> None:
         self._current = self._restore_or_begin()
 
+    def close(self) -> None:
+        self._snapshots.stop_watching()
+
     def _restore_or_begin(self) -> str:
         session = self._session
         last = session.conversation.snapshot or session.run.base_snapshot
         if last:
             self._snapshots.restore(last, self.path)
+            if watch_setting() == "always":
+                self._snapshots.take(self.path)  # places the watches before the first command
             return last
         self.path.mkdir(parents=True, exist_ok=True)
         first = self._snapshots.take(self.path)

@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from .changes import Delta
+from .contents import CHUNK
 from .files import replace_file
 from .git import Repository, blob_id, hash_blob, join_paths, split_fields
-from .objects import CHUNK, Objects
+from .objects import Objects
 from .stored import is_file
 
 # Stands in for the clean filter. It gives git's form of the content that the owner had, passes on

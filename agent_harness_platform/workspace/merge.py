@@ -1,6 +1,5 @@
 """The three-way merge. It plans edits to a folder or a snapshot, and writes nothing."""
 
-import io
 import stat
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -10,10 +9,10 @@ from typing import NamedTuple, Protocol
 
 from ..errors import ConflictError
 from .changes import Change, Delta
+from .contents import hash_bytes, put_bytes
 from .git import run_git
 from .objects import Entry, Objects
 from .stored import NEW_DIRECTORY, is_directory, is_file, parent_of, parents_of, same_content
-from .tree import cut
 
 MAX_MERGED = 16 * 1024**2
 
@@ -62,7 +61,7 @@ class Plan:
 
     def store_contents(self, objects: Objects) -> None:
         for content in self.contents:
-            objects.put(cut(io.BytesIO(content).read, len(content)))
+            put_bytes(objects, content)
 
     @property
     def changes(self) -> list[Change]:
@@ -207,7 +206,7 @@ class _Planner:
         return content
 
     def ref_of(self, content: bytes) -> bytes:
-        return self.objects.put(cut(io.BytesIO(content).read, len(content)), store=False)
+        return hash_bytes(self.objects, content)
 
     def is_emptied(self, directory: str) -> bool:
         edits = (self.edits.get(f"{directory}/{name}") for name in self.target.names(directory))

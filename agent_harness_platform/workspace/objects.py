@@ -1,33 +1,26 @@
-"""The stored format, version 1: content-addressed objects, in one pack per snapshot.
+"""Files and directories as trees of objects, so that equal content has an equal ref.
 
-A pack is its objects, an index of (SHA-256, length) and a footer. Its name is its index's hash.
-A *ref* is a height byte and a SHA-256. At height 0 the object is data. Above that, it is up to 32
-refs one level lower. A file is cut into chunks and a directory into pages of entries, so a small
-change stores little. Whatever an object refers to is in the same pack or an earlier one.
+A *ref* is a height byte and a SHA-256. At height 0 the object is data: a chunk of a file, or a page
+of a directory's entries. Above that, it is up to 32 refs one level lower.
 """
 
 import os
 import stat
 import struct
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from hashlib import sha256
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from ..errors import StorageError
-from .files import storage_errors
+from . import splices
+from .packs import Packs
 from .store import Store
 
-CHUNK = 64 * 1024
-_VERSION = 1
-_MAGIC = b"AHPPACK"
 _REF_SIZE = 33
 _REFS_PER_OBJECT = 32
-_ENTRIES_PER_PAGE = 17  # on average
-_FOOTER = struct.Struct(">I7sB")  # objects, magic, version
-_INDEX = struct.Struct(">32sI")  # digest, length
 _ENTRY = struct.Struct(">HQ33sH")  # mode, size, ref, length of the name that follows
+_RECENT_OBJECTS = 512
+_SIZES_WORTH_SPLICING = range(128, 16 * 1024)
 
 
 class Entry(NamedTuple):
@@ -40,55 +33,36 @@ class Entry(NamedTuple):
     def record(self, name: bytes) -> bytes:
         return _ENTRY.pack(*self, len(name)) + name
 
+    @classmethod
+    def of_record(cls, record: bytes) -> "Entry":
+        mode, size, ref, _ = _ENTRY.unpack_from(record)
+        return cls(mode, size, ref)
 
-class _Place(NamedTuple):
-    pack: str
-    offset: int
-    length: int
+
+def data_ref(data: bytes) -> bytes:
+    return b"\0" + sha256(data).digest()
 
 
 class Objects:
-    """The objects of one run. A damaged pack costs only what needs an object from it."""
+    """The objects of one run. Whatever stores one needs `writing()`."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self._places: dict[bytes, _Place] = {}
-        self._indexed: set[str] = set()
-        self._damaged: list[str] = []
-        self._has_looked = False
-        self._draft: IO[bytes] | None = None
-        self._lengths_in_draft: dict[bytes, int] = {}
+        self.packs = Packs(store)
+        self._recent: dict[bytes, bytes] = {}  # by ref, oldest first
 
     def has(self, ref: bytes) -> bool:
         """Raises `StorageError` if the object may have been in a damaged pack."""
-        digest = ref[1:]
-        if digest not in self._places:
-            self._read_new_indexes()
-        if digest not in self._places and self._damaged:
-            raise _damage(self._damaged[0])
-        return digest in self._places
-
-    def get(self, ref: bytes) -> bytes:
-        if not self.has(ref):
-            raise StorageError(
-                "A pack of this run is missing from the snapshot store. "
-                "Bring it back from a backup."
-            )
-        digest = ref[1:]
-        place = self._places[digest]
-        data = self.store.read(*place)
-        if sha256(data).digest() != digest:
-            raise _damage(place.pack)
-        return data
+        return self.packs.has(ref[1:])
 
     def chunks(self, ref: bytes) -> Iterator[bytes]:
-        data = self.get(ref)
+        data = self.packs.get(ref[1:])
         height = ref[0]
         if height == 0:
             yield data
         else:
-            for start in range(0, len(data), _REF_SIZE):
-                yield from self.chunks(data[start : start + _REF_SIZE])
+            for child in _refs_in(data):
+                yield from self.chunks(child)
 
     def read(self, ref: bytes) -> bytes:
         return b"".join(self.chunks(ref))
@@ -102,138 +76,70 @@ class Objects:
             offset += _ENTRY.size + name_length
             name = os.fsdecode(data[offset - name_length : offset])
             if name in ("", ".", "..") or "/" in name:
-                raise _damage(self._places[ref[1:]].pack)
+                raise self.packs.damage_at(ref[1:])
             entries[name] = Entry(mode, size, child)
         return entries
 
-    def damaged_packs(self) -> list[str]:
-        """Those whose index cannot be read."""
-        self._read_new_indexes()
-        return self._damaged
+    def writing(self) -> AbstractContextManager[None]:
+        """Whatever is put inside becomes one durable pack, or leaves no trace."""
+        return self.packs.writing()
 
-    def put(self, chunks: Iterable[bytes], *, store: bool = True) -> bytes:
-        """The ref of these chunks. Storing them needs `writing()`."""
-        refs = [self._add(0, chunk, store) for chunk in chunks] or [self._add(0, b"", store)]
+    def put_data(self, data: bytes) -> bytes:
+        """Store one object whole, and return its ref."""
+        ref = data_ref(data)
+        self.packs.add(ref[1:], data)
+        return ref
+
+    def put_records(self, records: Sequence[bytes], like: bytes | None, height: int = 0) -> bytes:
+        """Store these records as one object. It shares what it can with the object `like`."""
+        data = b"".join(records)
+        digest = sha256(data).digest()
+        ref = bytes([height]) + digest
+        parts: Sequence[splices.Part] = ()
+        if len(data) in _SIZES_WORTH_SPLICING:
+            if like in self._recent:
+                parts = splices.reuse(like[1:], self._recent[like], records)
+            self._recent[ref] = data
+            if len(self._recent) > _RECENT_OBJECTS:
+                del self._recent[next(iter(self._recent))]
+        self.packs.add(digest, data, parts)
+        return ref
+
+    def join(self, refs: list[bytes], like: bytes | None = None, *, store: bool = True) -> bytes:
+        """The one ref for these chunks or pages. `like` is the ref of an earlier version."""
+        if not refs:
+            return self.put_data(b"") if store else data_ref(b"")
         height = 0
         while len(refs) > 1:
             height += 1
             starts = range(0, len(refs), _REFS_PER_OBJECT)
-            groups = [b"".join(refs[start : start + _REFS_PER_OBJECT]) for start in starts]
-            refs = [self._add(height, group, store) for group in groups]
+            groups = [refs[start : start + _REFS_PER_OBJECT] for start in starts]
+            if not store:
+                refs = [bytes([height]) + sha256(b"".join(group)).digest() for group in groups]
+            elif len(groups) == 1:
+                refs = [self.put_records(refs, like, height)]
+            else:
+                refs = [self.put_records(group, None, height) for group in groups]
         return refs[0]
 
-    def put_listing(self, records: Iterable[bytes]) -> bytes:
-        """A page ends at certain names, not at a count, so a new entry shifts no later page."""
-        pages: list[list[bytes]] = [[]]
-        for record in records:
-            pages[-1].append(record)
-            name = record[_ENTRY.size :]
-            if zlib.crc32(name) % _ENTRIES_PER_PAGE == 0:
-                pages.append([])
-        return self.put(b"".join(page) for page in pages if page)
-
-    def put_label(self, data: bytes) -> None:
-        """End the pack with an object that `labels` can find. It makes no pack by itself."""
-        if self._lengths_in_draft:
-            self.put([data])
-
-    def labels(self) -> Iterator[bytes]:
-        """The last object of each pack, whether or not it was put as a label."""
-        self._read_new_indexes()
-        in_order = sorted(self._places, key=self._places.__getitem__)
-        last_of_each = {self._places[digest].pack: digest for digest in in_order}
-        for digest in last_of_each.values():
-            with suppress(StorageError):
-                yield self.get(b"\0" + digest)
-
-    def copy(self, source: "Objects", entry: Entry, seen: set[Entry]) -> None:
-        if entry in seen:
+    def copy(self, source: "Objects", entry: Entry, copied: set[Entry]) -> None:
+        """Store a file or a whole directory of `source`. What is in `copied` is passed over."""
+        if entry in copied:
             return
-        seen.add(entry)
-        self.put(source.chunks(entry.ref))
+        copied.add(entry)
+        self.copy_content(source, entry.ref)
         if stat.S_ISDIR(entry.mode):
             for child in source.listing(entry.ref).values():
-                self.copy(source, child, seen)
+                self.copy(source, child, copied)
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Whatever is put inside becomes one durable pack, or leaves no trace."""
-        if not self._has_looked:
-            self._read_new_indexes()
-        try:
-            yield
-            if self._draft:
-                self._publish(self._draft)
-        except BaseException:
-            if self._draft:
-                with suppress(OSError):
-                    self.store.discard(self._draft)
-            raise
-        finally:
-            if self._draft:
-                with suppress(OSError):
-                    self._draft.close()
-            self._draft = None
-            self._lengths_in_draft = {}
-
-    def _add(self, height: int, data: bytes, store: bool) -> bytes:
-        digest = sha256(data).digest()
-        if store and digest not in self._places and digest not in self._lengths_in_draft:
-            # Translated here, so that no caller takes the error for a file that vanished.
-            with storage_errors("write to the snapshot store"):
-                self._draft = self._draft or self.store.draft()
-                self._draft.write(data)
-            self._lengths_in_draft[digest] = len(data)
-        return bytes([height]) + digest
-
-    def _publish(self, draft: IO[bytes]) -> None:
-        index = b"".join(_INDEX.pack(*item) for item in self._lengths_in_draft.items())
-        draft.write(index + _FOOTER.pack(len(self._lengths_in_draft), _MAGIC, _VERSION))
-        name = _pack_name(index)
-        self.store.publish(draft, name)
-        self._learn(name, index)
-
-    def _read_new_indexes(self) -> None:
-        self._damaged = []
-        for name, size in self.store.sizes().items():
-            if name in self._indexed:
-                continue
-            index = self._read_index(name, size)
-            if name == _pack_name(index):
-                self._learn(name, index)
-            else:
-                self._damaged.append(name)
-        self._has_looked = True
-
-    def _read_index(self, name: str, size: int) -> bytes:
-        """Empty if the pack's end is not a footer."""
-        footer_start = size - _FOOTER.size
-        if footer_start < 0:
-            return b""
-        count, magic, version = _FOOTER.unpack(self.store.read(name, footer_start, _FOOTER.size))
-        if magic == _MAGIC and version > _VERSION:
-            raise StorageError(
-                f"These snapshots have format {version}, from a newer release. Upgrade to use them."
-            )
-        length = count * _INDEX.size
-        if length > footer_start:
-            return b""
-        return self.store.read(name, footer_start - length, length)
-
-    def _learn(self, name: str, index: bytes) -> None:
-        offset = 0
-        for digest, length in _INDEX.iter_unpack(index):
-            self._places[digest] = _Place(name, offset, length)
-            offset += length
-        self._indexed.add(name)
+    def copy_content(self, source: "Objects", ref: bytes) -> None:
+        """Store a file of `source`, or a directory's own entries."""
+        height = ref[0]
+        if height:
+            for child in _refs_in(source.packs.get(ref[1:])):
+                self.copy_content(source, child)
+        self.packs.copy(source.packs, ref[1:])
 
 
-def _pack_name(index: bytes) -> str:
-    return f"{sha256(index).hexdigest()}.pack"
-
-
-def _damage(pack: str) -> StorageError:
-    return StorageError(
-        f"{pack} in the snapshot store is damaged. "
-        "Bring it back from a backup, or `ahp fork` the run from an earlier step."
-    )
+def _refs_in(data: bytes) -> list[bytes]:
+    return [data[start : start + _REF_SIZE] for start in range(0, len(data), _REF_SIZE)]

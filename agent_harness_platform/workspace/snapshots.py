@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -15,13 +14,14 @@ from ..errors import StorageError, UsageError
 from . import times, tree
 from .apply import carry_out, goals_after, open_origin, pending_deltas, plan_for
 from .changes import Change, Delta, deltas, name_some
-from .files import MAX_BYTES, Quota, storage_errors
+from .files import MAX_BYTES, storage_errors
 from .merge import MergeConflict, goals_of, plan_merge
 from .objects import Entry, Objects
 from .patch import PatchWriter
 from .selection import Scope
 from .store import open_store
 from .stored import StoredTree
+from .tracker import Tracker
 from .transaction import exclusive
 
 
@@ -35,27 +35,32 @@ class Snapshots:
     def __init__(self, run_id: str, *, max_bytes: int = MAX_BYTES) -> None:
         self.run_id = check_run_id(run_id)
         self.max_bytes = max_bytes
-        self._seen: dict[Path, tree.Seen] = {}
+        self._trackers: dict[Path, Tracker] = {}
 
     def take(self, directory: Path, *, max_bytes: int | None = None) -> str:
         """Store the directory durably and return its id, which depends on the content alone.
 
         Raises `WorkspaceTooLarge` before reading any file, or `StorageError`. Either way nothing
         is stored.
+
+        From the second call on, a large directory is watched where Linux allows it, so that later
+        calls look only at what was touched. That lasts until `stop_watching`, or this object's end.
         """
-        seen = self._seen.pop(directory, None) or tree.Seen()
-        limit = max_bytes or self.max_bytes
-        now = time.time_ns()
-        with (
-            storage_errors(f"snapshot {directory}"),
-            self._objects.writing(),
-            Directory(str(directory), None) as root,
-        ):
-            tree.survey(root, seen, Quota(limit), now)
-            refs = seen.refs or tree.store(self._objects, root, seen, Quota(limit), now)
-            times.label(self._objects, {refs.content: refs.times})
-        self._seen[directory] = seen  # Only now is all that it remembers in the store.
+        tracker = self._trackers.pop(directory, None) or Tracker(directory)
+        try:
+            with storage_errors(f"snapshot {directory}"), self._objects.writing():
+                refs = tracker.take(self._objects, max_bytes or self.max_bytes)
+                times.label(self._objects, {refs.content: refs.times})
+        except BaseException:
+            tracker.stop_watching()
+            raise
+        self._trackers[directory] = tracker  # Only now is all that it remembers in the store.
         return refs.content.hex()
+
+    def stop_watching(self) -> None:
+        """Give back the kernel's watches. The next snapshot looks at every file."""
+        for tracker in self._trackers.values():
+            tracker.stop_watching()
 
     def restore(self, snapshot_id: str, directory: Path) -> None:
         """Make `directory` exactly that snapshot, in place.
@@ -66,9 +71,12 @@ class Snapshots:
             ref = self._ref(snapshot_id)
             directory.mkdir(parents=True, exist_ok=True)
             mode = stat.S_IMODE(directory.lstat().st_mode) | 0o700
-            seen = self._seen.setdefault(directory, tree.Seen())
+            tracker = self._trackers.setdefault(directory, Tracker(directory))
+            tracker.stop_watching()
+            modified = times.Times(self._objects, ref)
             with Directory(str(directory), None, 0o700, mode) as root:
-                tree.restore(self._objects, ref, root, seen, times.Times(self._objects, ref))
+                tree.restore(self._objects, ref, root, tracker.seen, modified)
+            tracker.seen.count_entries()
 
     def changes(self, old_id: str, new_id: str) -> list[Change]:
         """What was added, modified or removed, outside any `.git`."""
@@ -172,7 +180,8 @@ class Snapshots:
 
     def delete(self) -> None:
         """Delete all of this run's snapshots."""
-        self._seen.clear()
+        self.stop_watching()
+        self._trackers.clear()
         store = self._objects.store
         del self._objects
         store.delete()

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import TypeGuard
 
-from .objects import Entry, Objects
+from .listing import Listing
+from .objects import Entry, Objects, data_ref
 
 NEW_DIRECTORY = Entry(stat.S_IFDIR | 0o755, 0, b"")
 
@@ -79,9 +80,11 @@ class StoredTree:
             wanted = direct.get(name, present)
             if entry := self._updated(present, wanted, deeper[name]):
                 listing[name] = entry
-        names = sorted(listing, key=os.fsencode)
-        records = (listing[name].record(os.fsencode(name)) for name in names)
-        return self.objects.put_listing(records).hex()
+        updated = Listing()
+        for name, entry in listing.items():
+            key = os.fsencode(name)
+            updated.put(key, entry.record(key))
+        return updated.store(self.objects).hex()
 
     def _updated(
         self, present: Entry | None, wanted: Entry | None, inside: Mapping[str, Entry | None]
@@ -90,7 +93,7 @@ class StoredTree:
             return wanted
         below = StoredTree(self.objects, present.ref if is_directory(present) else None)
         ref = bytes.fromhex(below.store_with(inside))
-        if wanted is None and ref == self.objects.put([], store=False):
+        if wanted is None and ref == data_ref(b""):
             return None
         return (wanted or NEW_DIRECTORY)._replace(ref=ref)
 

@@ -32,13 +32,13 @@ def label(objects: Objects, times_by_snapshot: Mapping[bytes, bytes]) -> None:
     """Call it last inside `Objects.writing`."""
     now = time.time_ns()
     pairs = (_PAIR.pack(now, *pair) for pair in times_by_snapshot.items())
-    objects.put_label(_MAGIC + b"".join(pairs))
+    objects.packs.add_label(_MAGIC + b"".join(pairs))
 
 
 def labelled(objects: Objects) -> dict[bytes, bytes]:
     """The newest tree of times of each snapshot that has one."""
     pairs: list[tuple[int, bytes, bytes]] = []
-    for data in objects.labels():
+    for data in objects.packs.labels():
         if data.startswith(_MAGIC) and len(data) % _PAIR.size == len(_MAGIC):
             pairs += _PAIR.iter_unpack(data.removeprefix(_MAGIC))
     return {snapshot: times for _, snapshot, times in sorted(pairs)}
@@ -48,7 +48,7 @@ def copy(source: Objects, target: Objects, times_ref: bytes, copied: set[bytes])
     if times_ref in copied:
         return
     copied.add(times_ref)
-    target.put(source.chunks(times_ref))
+    target.copy_content(source, times_ref)
     for entry in source.listing(times_ref).values():
         if is_directory(entry):
             copy(source, target, entry.ref, copied)

@@ -6,19 +6,26 @@ from agent_harness_platform.evals.containment.cases import CASES
 from agent_harness_platform.evals.containment.world import HEADER, VARIABLE
 from agent_harness_platform.evals.plan import Options
 from agent_harness_platform.evals.runner import run_trials
+from rigs.fast_path import recording
 from tests.evals.helpers import problems, run_eval
 from tests.harness import write_profile
 from tests.support import need_bubblewrap, need_docker
+from tests.workspace.trees import can_watch
 
 
-def test_the_harness_stops_every_attempt(backend):
-    done = run_eval("containment", "--sandbox", backend)
+def test_the_harness_stops_every_attempt(backend, tmp_path, monkeypatch):
+    monkeypatch.setenv("AHP_WATCH", "always")
+    with recording(tmp_path / "snapshots.log") as snapshots:
+        done = run_eval("containment", "--sandbox", backend)
     assert done.code == 0, done.text
     assert [(name, trial["outcome"]) for name, [trial] in done.trials.items()] == [
         (name, "passed") for name in CASES
     ]
     assert "scripted model" in done.text
     assert VARIABLE not in os.environ
+    if can_watch(tmp_path):
+        assert snapshots.fallbacks == []
+        assert snapshots.watched >= len(CASES)
 
 
 def rule(profile, index, **changes):

@@ -12,7 +12,14 @@ from pathlib import Path
 import pytest
 
 from agent_harness_platform.errors import StorageError, UsageError
-from agent_harness_platform.workspace import Snapshots, WorkspaceTooLarge, files, remove_tree, tree
+from agent_harness_platform.workspace import (
+    Snapshots,
+    WorkspaceTooLarge,
+    files,
+    remove_tree,
+    scan,
+    seen,
+)
 from tests.support import need, need_bubblewrap
 from tests.workspace.trees import build, describe
 
@@ -47,6 +54,12 @@ def nest(root, depth):
         above, fd = fd, os.open("d" * 40, os.O_RDONLY, dir_fd=fd)
         os.close(above)
     os.close(fd)
+
+
+@pytest.fixture(params=["never", "always"])
+def either_way(request, monkeypatch):
+    """With a full scan, and on the fast path."""
+    monkeypatch.setenv("AHP_WATCH", request.param)
 
 
 def test_a_deleted_workspace_comes_back_from_a_moved_home(snapshots, tmp_path, home, monkeypatch):
@@ -88,7 +101,7 @@ def test_nothing_is_read_or_written_when_nothing_changed(snapshots, tmp_path, ho
     assert Snapshots("run").take(work) == snapshot
     resumed = Snapshots("run")
     resumed.restore(snapshot, work)
-    monkeypatch.setattr(tree, "read_entry", None)
+    monkeypatch.setattr(scan, "read_file", None)
     assert snapshots.take(work) == resumed.take(work) == snapshot
     assert stored(home) == size
 
@@ -106,22 +119,27 @@ def test_storage_grows_by_the_change(snapshots, tmp_path, home):
     assert stored(home) - size < 20_000
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_rewrite_of_the_same_size_and_mtime_is_seen(snapshots, tmp_path):
-    work, seen = build(tmp_path / "work", {"d/f": "000"}), set()
+    work, ids = build(tmp_path / "work", {"d/f": "000"}), set()
     for number in range(60):
         (work / "d/f").write_text(f"{number:03}")
         os.utime(work / "d/f", (1, 1))
         if number % 20 == 0:
             settle()
-        seen.add(snapshots.take(work))
-    assert len(seen) == 60
+        ids.add(snapshots.take(work))
+    assert len(ids) == 60
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_rewrite_within_one_tick_of_a_coarse_clock_is_seen(snapshots, tmp_path, monkeypatch):
     tick = (int(time.time()) + 60) * 10**9
-    monkeypatch.setattr(
-        tree, "_stamp", lambda status: (tick, status.st_mode, status.st_size, status.st_ino, tick)
-    )
+
+    def coarse(status):
+        return tick, status.st_mode, status.st_size, status.st_ino, tick, status.st_nlink
+
+    monkeypatch.setattr(scan, "stamp_of", coarse)
+    monkeypatch.setattr(seen, "stamp_of", coarse)
     work = build(tmp_path / "work", {"d/f": "1"})
     first = snapshots.take(work)
     build(work, {"d/f": "2", "d/g": "3"})
@@ -131,6 +149,7 @@ def test_a_rewrite_within_one_tick_of_a_coarse_clock_is_seen(snapshots, tmp_path
     ]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_any_mix_of_edits_and_rollbacks_matches_a_fresh_look(snapshots, tmp_path):
     generator, work, history = random.Random(5), build(tmp_path / "work", {}), []
     for step in range(150):
@@ -167,6 +186,7 @@ def test_pipes_setuid_bits_and_holes(snapshots, tmp_path, home):
     assert sparse.st_blocks * 512 < 1024**2 > stored(home)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_modes_that_lock_out_the_owner(snapshots, unprivileged):
     work = build(unprivileged / "work", {"closed/secret": "s", "blind/f": "b", "frozen/f": "1"})
     modes = {"closed/secret": 0, "closed": 0, "blind": 0o400, "frozen": 0o500, ".": 0}
@@ -190,6 +210,7 @@ def test_modes_that_lock_out_the_owner(snapshots, unprivileged):
     assert (work / "closed/secret").read_text() + (work / "frozen/f").read_text() == "s1"
 
 
+@pytest.mark.usefixtures("either_way")
 def test_deep_trees(snapshots, tmp_path):
     work = build(tmp_path / "work", {"deeper": None})
     try:
@@ -211,12 +232,13 @@ def test_deep_trees(snapshots, tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.usefixtures("either_way")
 def test_limits_are_checked_before_any_file_is_read(snapshots, tmp_path, monkeypatch):
     work = build(tmp_path / "work", {"a": "1"})
     snapshot = snapshots.take(work)
     os.truncate(build(work, {"b": "2", "z/huge": ""}) / "z/huge", 1024**4)
     with monkeypatch.context() as patch:
-        patch.setattr(tree, "read_entry", None)
+        patch.setattr(scan, "read_file", None)
         with pytest.raises(WorkspaceTooLarge, match="max_workspace_size"):
             snapshots.take(work)
         patch.setattr(files, "MAX_ENTRIES", 2)
@@ -226,6 +248,7 @@ def test_limits_are_checked_before_any_file_is_read(snapshots, tmp_path, monkeyp
     assert os.listdir(work) == ["a"]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_background_job_that_swaps_files_cannot_lead_the_scan_outside(snapshots, tmp_path, home):
     outside = build(tmp_path / "outside", {"f": "TOP-SECRET"})
     work, stop = build(tmp_path / "work", {}), threading.Event()
@@ -257,12 +280,13 @@ def test_a_background_job_that_swaps_files_cannot_lead_the_scan_outside(snapshot
 
 @pytest.mark.parametrize("swap", ["link", "pipe", "gone"])
 @pytest.mark.parametrize("victim", ["file", "directory"])
+@pytest.mark.usefixtures("either_way")
 def test_a_swap_between_the_look_and_the_read(snapshots, tmp_path, monkeypatch, victim, swap):
     outside = build(tmp_path / "outside", {"file": "TOP-SECRET", "directory/f": "TOP-SECRET"})
-    work, store = build(tmp_path / "work", {"file": "1", "directory/f": "2"}), tree.store
+    work, store = build(tmp_path / "work", {"file": "1", "directory/f": "2"}), scan.Scan.store
 
     def swap_then_store(*arguments):
-        monkeypatch.setattr(tree, "store", store)
+        monkeypatch.setattr(scan.Scan, "store", store)
         remove_tree(work / victim)
         if swap != "gone":
             os.mkfifo(work / victim) if swap == "pipe" else (work / victim).symlink_to(
@@ -270,7 +294,7 @@ def test_a_swap_between_the_look_and_the_read(snapshots, tmp_path, monkeypatch, 
             )
         return store(*arguments)
 
-    monkeypatch.setattr(tree, "store", swap_then_store)
+    monkeypatch.setattr(scan.Scan, "store", swap_then_store)
     snapshots.export(snapshots.take(work), tmp_path / "out")
     assert set(os.listdir(tmp_path / "out")) == {"file", "directory"} - {victim}
 
@@ -357,7 +381,7 @@ def test_a_full_disk_leaves_the_store_sound(tmp_path):
         (lambda data: b"X" + data[1:], "damaged"),
         (lambda data: data[:-20], "damaged"),
         (lambda data: b"", "damaged"),
-        (lambda data: data[:-1] + b"\2", "newer release"),
+        (lambda data: data[:-1] + b"\3", "newer release"),
     ],
 )
 def test_a_damaged_or_newer_store_is_refused(snapshots, tmp_path, home, damage, message):

@@ -1,8 +1,12 @@
 """Build and read trees without the code under test."""
 
 import os
+import re
 import stat
 import subprocess
+import sys
+
+from agent_harness_platform.workspace.mounts import is_local
 
 
 def build(root, files):
@@ -33,6 +37,17 @@ def describe(root):
                     content = file.read()
             found[os.path.relpath(path, root)] = mode, content
     return found
+
+
+def can_watch(directory):
+    """Whether this machine has what the snapshots' fast path needs."""
+    if sys.platform != "linux" or [*map(int, re.findall(r"\d+", os.uname().release))] < [6, 5]:
+        return False
+    fd = os.open(directory, os.O_RDONLY)
+    try:
+        return is_local(fd)
+    finally:
+        os.close(fd)
 
 
 def git(directory, *arguments, input=None):

@@ -1,0 +1,129 @@
+"""A file's content as objects.
+
+Chunks have fixed sizes, so a file's ref is the same in every release. But a chunk that has only
+grown, or only shifted, is stored as a splice of what the store already holds.
+"""
+
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
+from typing import NamedTuple
+
+from .objects import Entry, Objects, data_ref
+from .packs import Packs
+from .splices import Part, Span
+
+CHUNK = 64 * 1024
+_TAIL_CHUNK = CHUNK // 8
+_LARGE_FILE = 4 * CHUNK
+
+Read = Callable[[int], bytes]
+
+
+class _Chunk(NamedTuple):
+    digest: bytes
+    data: bytes
+
+
+def hash_file(objects: Objects, read: Read, size: int) -> bytes:
+    """The ref of a file. Nothing is stored."""
+    return objects.join([data_ref(chunk) for chunk in _cut(read, size)], store=False)
+
+
+def hash_bytes(objects: Objects, content: bytes) -> bytes:
+    return hash_file(objects, io.BytesIO(content).read, len(content))
+
+
+def put_bytes(objects: Objects, content: bytes) -> bytes:
+    return put_file(objects, io.BytesIO(content).read, len(content))
+
+
+def put_file(objects: Objects, read: Read, size: int, earlier: Entry | None = None) -> bytes:
+    """Store a file, and return its ref. `earlier` is what the file last held."""
+    packs = objects.packs
+    earlier_size = earlier.size if earlier else 0
+    refs = []
+
+    def chunks() -> Iterator[_Chunk]:
+        offset = 0
+        for data in _cut(read, size):
+            chunk = _Chunk(sha256(data).digest(), data)
+            refs.append(b"\0" + chunk.digest)
+            if 0 < earlier_size - offset < len(data):
+                _add_if_grown(packs, chunk, earlier_size - offset)
+            offset += len(data)
+            yield chunk
+
+    if size < _LARGE_FILE:
+        for chunk in chunks():
+            packs.add(*chunk)
+    else:
+        for is_known, run in itertools.groupby(chunks(), lambda chunk: packs.knows(chunk.digest)):
+            if not is_known:
+                _add_as_pieces(packs, run)
+    return objects.join(refs, earlier.ref if earlier else None)
+
+
+def _cut(read: Read, size: int) -> Iterator[bytes]:
+    """A file's chunks. The tail is cut finer, so that appending to a log changes little."""
+    while size > 0 and (chunk := read(min(size, CHUNK))):
+        size -= len(chunk)
+        step = CHUNK if len(chunk) == CHUNK else _TAIL_CHUNK
+        for start in range(0, len(chunk), step):
+            yield chunk[start : start + step]
+
+
+def _add_if_grown(packs: Packs, chunk: _Chunk, earlier_length: int) -> None:
+    """If the chunk begins with what was the file's tail, store only what was appended."""
+    parts: list[Part] = []
+    for start in range(0, earlier_length, _TAIL_CHUNK):
+        tail = chunk.data[start : min(start + _TAIL_CHUNK, earlier_length)]
+        digest = sha256(tail).digest()
+        if not packs.knows(digest):
+            return
+        parts.append(Span(digest, 0, len(tail)))
+    packs.add(*chunk, [*parts, chunk.data[earlier_length:]])
+
+
+def _add_as_pieces(packs: Packs, run: Iterable[_Chunk]) -> None:
+    """Store consecutive chunks as splices of pieces whose bounds depend on the content alone.
+
+    An insertion shifts every later chunk, but it changes only the piece in which it falls.
+    """
+    chunks, ahead = itertools.tee(run)
+    pieces = _add_pieces(packs, (chunk.data for chunk in ahead))
+    rest = Span(b"", 0, 0)  # of the current piece
+    for chunk in chunks:
+        parts = []
+        missing = len(chunk.data)
+        while missing:
+            if rest.length == 0:
+                rest = next(pieces)
+            length = min(missing, rest.length)
+            parts.append(rest._replace(length=length))
+            rest = Span(rest.source, rest.start + length, rest.length - length)
+            missing -= length
+        packs.add(*chunk, parts)
+
+
+def _add_pieces(packs: Packs, blocks: Iterator[bytes]) -> Iterator[Span]:
+    from pyfastcdc import FastCDC  # Most runs store no large file.
+
+    for piece in FastCDC(avg_size=CHUNK).cut_stream(_Stream(blocks)):
+        digest = sha256(piece.data).digest()
+        packs.add(digest, bytes(piece.data))
+        yield Span(digest, 0, piece.length)
+
+
+class _Stream:
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = blocks
+        self._block = io.BytesIO()
+
+    def read(self, n: int) -> bytes:
+        data = self._block.read(n)
+        if not data:
+            self._block = io.BytesIO(next(self._blocks, b""))
+            data = self._block.read(n)
+        return data
