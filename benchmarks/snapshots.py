@@ -114,8 +114,8 @@ def _one_change_rows(root: Path) -> Iterator[Row]:
     small.take()
     small.take()
 
-    large_times = []
-    small_times = []
+    large_times: list[float] = []
+    small_times: list[float] = []
     status_times = []
     for number in range(ROUNDS):
         large.file(number * 4397 % LARGE).write_text(_kilobyte())
