@@ -31,7 +31,10 @@ _Mounts = dict[str, dict[str, str]]
 
 
 class DockerProxy(ProxyProcess):
-    """Its socket lies in a volume that only this run's sandbox mounts. It listens on no port."""
+    """The credential proxy, in a container.
+
+    Its socket lies in a volume that only this run's sandbox mounts. It listens on no port.
+    """
 
     @staticmethod
     def install() -> str:
