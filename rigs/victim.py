@@ -1,9 +1,8 @@
 """Real `ahp` processes that are cheap to start and that SIGKILL themselves at a chosen moment.
 
-A server does the imports once and forks a victim for each command. The library has no hooks for
-this: the victim wraps whatever makes something durable or visible, and so has a *boundary* just
-before and just after each write. A boundary is named by the kind of step, the write and the side,
-as in `post/ledger:request_sent/after`.
+The library has no hooks for this: the victim wraps whatever makes something durable or visible, and
+so has a *boundary* just before and just after each write. A boundary is named by the kind of step,
+the write and the side, as in `post/ledger:request_sent/after`.
 """
 
 import contextlib
@@ -15,49 +14,43 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-PACKAGE = "agent_harness_platform"
+from .forks import PACKAGE, WITH_KITARU, Forked, Forker, Order
+
 KILLED = -signal.SIGKILL
-_PRELOADED = f"""
-{PACKAGE}.agent {PACKAGE}.sandbox.bubblewrap {PACKAGE}.cli.drive {PACKAGE}.cli.manage
-{PACKAGE}.tools.exec {PACKAGE}.tools.service {PACKAGE}.hooks.tracing {PACKAGE}.hooks.webhook
-{PACKAGE}.runtime.dbos docker httpx httpcore {PACKAGE}.tools.files pydantic_ai.models.anthropic
-{PACKAGE}.runtime.kitaru zenml.zen_stores.sql_zen_store zenml.materializers
-zenml.orchestrators.local.local_orchestrator zenml.integrations.registry sqlalchemy.dialects.sqlite
-"""
 
 
 @dataclass
 class Victim:
-    pid: int
+    process: Forked
     stem: Path
-    server: "ForkServer"
-    code: int | None = None
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+    @property
+    def code(self) -> int | None:
+        return self.process.returncode
 
     def poll(self) -> int | None:
-        if self.code is None:
-            self.code = self.server.ask({"poll": self.pid})
-        return self.code
+        return self.process.poll()
 
     def wait(self, seconds: float = 300) -> int:
-        give_up = time.monotonic() + seconds
-        while (code := self.poll()) is None:
-            if time.monotonic() > give_up:
-                self.kill()
-                raise TimeoutError(f"The victim hangs. It said:\n{self.output}")
-            time.sleep(0.02)
-        return code
+        try:
+            return self.process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            self.kill()
+            raise TimeoutError(f"The victim hangs. It said:\n{self.output}") from None
 
     def kill(self) -> None:
-        if self.poll() is None:  # not reaped, so the id is still its own
-            os.kill(self.pid, signal.SIGKILL)
-            self.wait()
+        self.process.kill()
+        self.process.wait()
 
     @property
     def output(self) -> str:
@@ -77,14 +70,8 @@ class Victim:
 class ForkServer:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._lock = threading.Lock()
-        self._victims: list[Victim] = []
         self._numbers = itertools.count()
-        command = [sys.executable, "-m", "rigs.victim"]
-        root = Path(__file__).parent.parent
-        self._process = subprocess.Popen(
-            command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-        )
+        self._forker = Forker(f"{WITH_KITARU} pydantic_ai.models.anthropic")
 
     def start(self, *argv: object, env: Mapping[str, str] | None = None, **plan: Any) -> Victim:
         """Run `ahp ARGV` with this process's variables and `env`. The `plan` says when it dies:
@@ -97,63 +84,22 @@ class ForkServer:
         socket open. `program="kitaru"` runs that command in place of `ahp`.
         """
         stem = self._directory / f"victim-{next(self._numbers)}"
-        order = {
-            "argv": list(map(str, argv)),
-            "env": {**os.environ, **(env or {})},
-            "stem": str(stem),
-            "plan": plan,
-        }
-        victim = Victim(self.ask(order), stem, self)
-        self._victims.append(victim)
-        return victim
-
-    def ask(self, order: dict[str, Any]) -> Any:
-        assert self._process.stdin and self._process.stdout
-        with self._lock:
-            self._process.stdin.write(json.dumps(order).encode() + b"\n")
-            return json.loads(self._process.stdout.readline())
+        order = Order(
+            ["-m", __name__, str(stem), json.dumps(plan), *map(str, argv)],
+            env={**os.environ, **(env or {})},
+            cwd=str(Path(__file__).parent.parent),
+            stdout=f"{stem}.log",
+            stderr=f"{stem}.log",
+        )
+        return Victim(self._forker.start(order), stem)
 
     def close(self) -> None:
-        for victim in self._victims:
-            victim.kill()
-        self._process.communicate()
+        self._forker.close()
 
 
-def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "w", buffering=1)
-    for module in _PRELOADED.split():
-        importlib.import_module(module)
-    importlib.import_module("sqlalchemy.orm").configure_mappers()
-    importlib.import_module("gc").freeze()
-    for line in sys.stdin:
-        order = json.loads(line)
-        if "poll" in order:
-            print(json.dumps(_exit_code(order["poll"])), file=replies)
-            continue
-        pid = os.fork()
-        if pid == 0:
-            replies.close()
-            _live(**order)
-        print(pid, file=replies)
-
-
-def _exit_code(pid: int) -> int | None:
-    """None while the victim lives."""
-    ended, status = os.waitpid(pid, os.WNOHANG)
-    if not ended:
-        return None
-    return os.waitstatus_to_exitcode(status)
-
-
-def _live(argv: list[str], env: dict[str, str], stem: str, plan: dict[str, Any]) -> NoReturn:
+def _live(stem: str, plan: dict[str, Any], argv: list[str]) -> NoReturn:
     code = 70
     try:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(os.open(f"{stem}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
-        os.dup2(1, 2)
-        os.environ.clear()
-        os.environ.update({"ZENML_ANALYTICS_OPT_IN": "false"} | env)
-        os.environ["ZENML_CONFIG_PATH"] = env["KITARU_CONFIG_PATH"]  # as Kitaru's import would have
         os.chdir(Path(stem).parent)
         if plan.pop("linger", False):
             _wrap(f"{PACKAGE}.sandbox.channel:ProcessChannel.start", _share_the_socket)
@@ -300,4 +246,4 @@ def _wrap(target: str, context: Callable[..., Any]) -> None:
 
 
 if __name__ == "__main__":
-    _serve()
+    _live(sys.argv[1], json.loads(sys.argv[2]), sys.argv[3:])

@@ -1,6 +1,7 @@
 """Fixtures for every test: private state, and the real parts that a test may need."""
 
 import fcntl
+import gc
 import os
 import shutil
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_harness_platform._util.paths import cache
+from rigs.forks import WITH_KITARU
+from tests import warm
 from tests.support import ROOT, need_bubblewrap, need_docker
 
 settings.register_profile(
@@ -22,6 +25,19 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(100_000, 20, 20)  # imports make millions of objects and almost no garbage
+
+_LONGEST = (
+    "tests/backends",
+    "tests/durability",
+    "tests/examples",
+    "tests/fleet",
+    "tests/proxy",
+    "tests/remote",
+    "tests/test_install",
+    "tests/tour",
+)
+_SHORTEST = ("tests/docs", "tests/flow", "tests/hooks", "tests/policy", "tests/skills")
 
 
 def pytest_addoption(parser):
@@ -33,20 +49,20 @@ def pytest_collection_modifyitems(config, items):
     """In parallel runs, long tests go first, and those with one costly fixture stay together."""
     if config.getoption("quick"):
         items[:] = filter(_is_quick, items)
-    slow = (
-        "tests/tour",
-        "tests/test_install",
-        "tests/durability",
-        "tests/fleet",
-        "tests/examples",
-        "tests/proxy",
-    )
-    items.sort(key=lambda item: not item.nodeid.startswith(slow))
+    items.sort(key=_turn)
     for item in items:
-        if item.path.parent.name in ("durability", "console"):
-            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
-        elif item.path.parent.name not in ("tour", "examples", "docs"):
-            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        folder = item.path.parent.name
+        if folder in ("durability", "console"):
+            item.add_marker(pytest.mark.xdist_group(folder))
+        elif folder not in ("tour", "examples", "docs"):
+            item.add_marker(pytest.mark.xdist_group(f"{folder}.{item.path.stem}"))
+
+
+def _turn(item):
+    """The short files come last, so that no core is idle while one long file ends."""
+    if item.nodeid.startswith(_LONGEST):
+        return 0
+    return 2 if item.nodeid.startswith(_SHORTEST) else 1
 
 
 def _is_quick(item):
@@ -85,6 +101,13 @@ def kitaru_store(tmp_path_factory, monkeypatch):
     path = _new_kitaru_store(tmp_path_factory.mktemp("kitaru"))
     monkeypatch.setenv("KITARU_CONFIG_PATH", str(path))
     return path
+
+
+@pytest.fixture(autouse=True)
+def _kitaru_is_preloaded_where_it_is_used(request, monkeypatch):
+    parameters = request.node.name.partition("[")[2]
+    if "kitaru_store" in request.fixturenames or "kitaru" in parameters:
+        monkeypatch.setattr(warm, "preloaded", WITH_KITARU)
 
 
 @pytest.fixture(autouse=True)

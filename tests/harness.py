@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import os
-import subprocess
 import sys
 import threading
 import time
@@ -15,20 +13,15 @@ import yaml
 
 from agent_harness_platform import Profile, load_profile
 from agent_harness_platform.ledger import records
+from tests import warm
 
 AHP = [sys.executable, "-m", "agent_harness_platform.cli"]
+KITARU = [sys.executable, str(Path(sys.executable).with_name("kitaru"))]
 
 
-def ahp(*args, code=0, env=None, **options):
-    """Run `ahp`, and check its exit code and that it showed no traceback."""
-    options.setdefault("input", "")
-    done = subprocess.run(
-        [*AHP, *map(str, args)],
-        capture_output=True,
-        text=True,
-        env=os.environ | (env or {}),
-        **options,
-    )
+def ahp(*args, code=0, **options):
+    """Run `ahp`, and check its exit code and that it showed no traceback. See `warm.py`."""
+    done = warm.run([*AHP, *args], **options)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
@@ -36,6 +29,14 @@ def ahp(*args, code=0, env=None, **options):
 
 def ahp_json(*args, **options):
     return json.loads(ahp(*args, "--json", **options).stdout)
+
+
+def kitaru(*args, **options):
+    """Run Kitaru's own command, and return all that it printed."""
+    done = warm.run([*KITARU, *args], **options)
+    output = done.stdout + done.stderr
+    assert done.returncode == 0 and "Traceback" not in output, output
+    return output
 
 
 def sh(command, **move):

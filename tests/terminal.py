@@ -35,7 +35,10 @@ class Terminal:
 
     @property
     def text(self):
-        return "\n".join(line.rstrip() for line in self.screen.display).strip()
+        """As `screen.display` has it, which would look at every empty cell each time."""
+        rows = [self.screen.buffer[number] for number in range(self.screen.lines)]
+        lines = ["".join(row[x].data for x in range(max(row, default=0) + 1)) for row in rows]
+        return "\n".join(line.rstrip() for line in lines).strip()
 
     def type(self, line):
         self.process.send(f"{line}\r")

@@ -26,7 +26,8 @@ def install(directory, source):
 
     def ahp(*args, **env):
         command = [directory / "env/bin/ahp", *args]
-        variables = os.environ | env
+        # Without bytecode, each command would compile all of the dependencies again.
+        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | env
         done = subprocess.run(
             command, cwd=directory, env=variables, input="", capture_output=True, text=True
         )

@@ -2,10 +2,7 @@
 
 import contextlib
 import json
-import os
 import shutil
-import signal
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +13,8 @@ import httpx
 from agent_harness_platform.ledger import records, requests
 from agent_harness_platform.ledger.lease import Lease
 from agent_harness_platform.ledger.records import Step
-from tests.harness import AHP
+from tests import warm
+from tests.harness import AHP, until
 
 HTML = {"Accept": "text/html"}
 
@@ -25,7 +23,6 @@ HTML = {"Accept": "text/html"}
 class Server:
     url: str
     login_url: str | None
-    process: subprocess.Popen
     log: Path
     clients: contextlib.ExitStack
 
@@ -41,21 +38,21 @@ class Server:
 @contextlib.contextmanager
 def serve(*args, env=None):
     command = [*AHP, "serve", "--port", "0", "--json", *map(str, args)]
-    with (
-        tempfile.NamedTemporaryFile() as log,
-        subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, env=os.environ | (env or {})
-        ) as process,
-        contextlib.ExitStack() as clients,
-    ):
+    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as stack:
+        said, log = Path(directory, "stdout"), Path(directory, "log")
+        said.touch()
+        process = warm.start(command, env=env, stdout=said, stderr=log)
+        stack.callback(process.wait)
+        clients = stack.enter_context(contextlib.ExitStack())
         try:
-            started = json.loads(process.stdout.readline() or "{}")
-            assert "url" in started, Path(log.name).read_text()
-            server = Server(started["url"], started["login_url"], process, Path(log.name), clients)
+            until(lambda: said.read_text().endswith("\n") or process.poll() is not None)
+            started = json.loads(said.read_text() or "{}")
+            assert "url" in started, log.read_text()
+            server = Server(started["url"], started["login_url"], log, clients)
             server.client().get("/health").raise_for_status()
             yield server
         finally:
-            process.send_signal(signal.SIGTERM)
+            process.terminate()
         assert "Traceback" not in server.log.read_text(), server.log.read_text()
 
 

@@ -17,6 +17,7 @@ from agent_harness_platform.services import ServiceRegistry
 from examples.ci_fixer.demo import TASK, write_profile
 from examples.ci_fixer.mock_forge import Forge
 from mocks.model_servers import in_order, provider
+from tests import warm
 from tests.harness import AHP, ahp, ahp_json, outcomes, until
 from tests.support import ROOT, need_bubblewrap
 
@@ -92,17 +93,12 @@ def hang_after_a_push(forge):
 
 def kill_when(condition, command, log):
     """Only the process itself is killed, not its children."""
-    with (
-        log.open("a") as output,
-        subprocess.Popen(
-            command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        ) as process,
-    ):
-        try:
-            until(lambda: condition() or process.poll() is not None, 300)
-        finally:
-            if process.poll() is None:
-                process.kill()
+    process = warm.start(command, cwd=ROOT, stdout=log, stderr=log)
+    try:
+        until(lambda: condition() or process.poll() is not None, 300)
+    finally:
+        process.kill()
+        process.wait()
     assert process.returncode == -signal.SIGKILL, log.read_text()
 
 

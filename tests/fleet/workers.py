@@ -1,12 +1,12 @@
 """Real `ahp worker` processes, and runs that stop at a gate until the test opens it."""
 
 import os
-import subprocess
 import tempfile
 from pathlib import Path
 
 from agent_harness_platform import fleet, runs
 from agent_harness_platform.ledger import audit, records
+from tests import warm
 from tests.harness import AHP, until
 from tests.support import need_bubblewrap
 
@@ -22,10 +22,8 @@ class Worker:
     def __enter__(self):
         need_bubblewrap()
         self._log = tempfile.NamedTemporaryFile()
-        env = os.environ | {"AHP_HOME": str(self.home), **self._env}
-        self.process = subprocess.Popen(
-            self._command, env=env, stdin=subprocess.DEVNULL, stderr=self._log
-        )
+        env = {"AHP_HOME": self.home, **self._env}
+        self.process = warm.start(self._command, env=env, stdout=os.devnull, stderr=self._log.name)
         return self
 
     def __exit__(self, *exc_info):

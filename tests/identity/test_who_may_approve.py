@@ -2,12 +2,12 @@
 
 import os
 import re
+import shlex
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +18,7 @@ from agent_harness_platform.ledger.authors import authors_of
 from agent_harness_platform.ledger.operators import add_operator, local_user
 from agent_harness_platform.ledger.people import NotAnApprover, Person
 from agent_harness_platform.runs import widening
-from tests.harness import ahp, call, outcomes, scripted, write_profile
+from tests.harness import ahp, call, kitaru, outcomes, scripted, write_profile
 from tests.postgres import database, postgres  # noqa: F401
 from tests.subagents.teams import delegate, lead, member
 from tests.terminal import Terminal
@@ -108,10 +108,8 @@ def test_a_yes_through_kitaru_proves_nobody(kitaru_store, tokens, tmp_path):
     policy = GATED | {"self_approval": False}
     profile = write_profile(tmp_path, STEPS, **FIELDS | {"runtime": "kitaru"}, policy=policy)
     paused = ahp("run", profile, "Go.", "--run-id", "r", cwd=tmp_path, code=3)
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    variables = os.environ | {"PATH": path, "AHP_TOKEN": tokens["bo"]}
-    answer = re.search(r"kitaru executions input.*", paused.stderr)[0]
-    subprocess.run(answer, shell=True, cwd=tmp_path, env=variables, input=b"", check=True)
+    answer = re.search(r"kitaru (executions input.*)", paused.stderr)[1]
+    kitaru(*shlex.split(answer), cwd=tmp_path, env={"AHP_TOKEN": tokens["bo"]})
     ahp("resume", "r", cwd=tmp_path, env={"AHP_TOKEN": tokens["bo"]}, code=3)
     assert {each.data["channel"] for each in audit.records("r", kind="decision_refused")} == {
         "kitaru"

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -24,7 +23,7 @@ from agent_harness_platform.workspace import Snapshots
 from mocks.model_servers import provider
 from tests.console.helpers import serve, stored_run
 from tests.fleet.workers import detach, reaches
-from tests.harness import ahp, call, outcomes, receiver, scripted, sh, until, write_profile
+from tests.harness import ahp, call, kitaru, outcomes, receiver, scripted, sh, until, write_profile
 from tests.subagents.teams import GATED, delegate, lead, member
 from tests.support import need_bubblewrap
 
@@ -261,8 +260,7 @@ def test_kitaru_resumes_the_run_of_the_right_tenant(red_and_blue, kitaru_store, 
     ahp("run", profile, "Go", "--run-id", "r", "--tenant", "red", code=RunPaused.exit_code)
     with tenancy.entered("red"):
         [execution] = records.get_run("r").executions
-    kitaru = [Path(sys.executable).with_name("kitaru"), "executions"]
-    subprocess.run([*kitaru, "input", execution, "--value", '"this"'], check=True)
-    subprocess.run([*kitaru, "resume", execution], check=True)
+    kitaru("executions", "input", execution, "--value", '"this"')
+    kitaru("executions", "resume", execution)
     with tenancy.entered("red"):
         assert records.get_run("r").status == "completed"

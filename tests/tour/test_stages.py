@@ -5,8 +5,8 @@ import json
 import os
 import re
 import secrets
+import shlex
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -17,10 +17,9 @@ import pytest
 
 from agent_harness_platform.ledger import records, requests
 from mocks.model_servers import provider
-from tests.harness import until
-from tests.support import ROOT, need_bubblewrap
-
-KITARU = str(Path(sys.executable).with_name("kitaru"))
+from tests import warm
+from tests.harness import kitaru, until
+from tests.support import ROOT, free_port, need_bubblewrap
 
 
 @pytest.fixture(autouse=True)
@@ -30,22 +29,12 @@ def _setting(kitaru_store, monkeypatch):
     monkeypatch.setenv("ZENML_ANALYTICS_OPT_IN", "false")
 
 
-def run(*command, code=0, cwd=ROOT, **env):
-    done = subprocess.run(
-        command,
-        cwd=cwd,
-        env=os.environ | env,
-        input="",
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-    )
-    assert done.returncode == code and "Traceback" not in done.stdout, done.stdout
-    return done.stdout
-
-
-def stage(number, cwd=ROOT, **options):
-    return run(sys.executable, next(cwd.glob(f"stage_{number}_*.py")).name, cwd=cwd, **options)
+def stage(number, code=0, cwd=ROOT, **env):
+    script = next(cwd.glob(f"stage_{number}_*.py")).name
+    done = warm.run([sys.executable, script], cwd=cwd, env=env)
+    output = done.stdout + done.stderr
+    assert done.returncode == code and "Traceback" not in output, output
+    return output
 
 
 def processes_holding(text):
@@ -123,7 +112,7 @@ def test_a_real_model_is_used_and_never_sees_the_token():
     assert "planted-0123" not in sent and server.env["OPENAI_API_KEY"] not in sent
 
 
-def test_a_failure_between_turns_then_a_repeat_then_a_new_run(home):
+def test_a_failure_between_turns_then_a_repeat_then_a_new_run(home, tmp_path):
     assert "Agent: I wrote the notes" in stage(2, code=1, FORCE_FAILURE="1")
     assert records.list_runs()[0].status == "failed"
     second = stage(2)
@@ -133,13 +122,13 @@ def test_a_failure_between_turns_then_a_repeat_then_a_new_run(home):
     assert len(notes.read_text().splitlines()) == 1
     repeat = stage(2)
     assert repeat.count("Agent (from its checkpoint)") == 2 and "[sandbox]" not in repeat
-    inspect = (
+    (tmp_path / "list_calls.py").write_text(
         "import kitaru\nclient = kitaru.KitaruClient()\n"
         "for found in client.executions.list():\n"
         "    for call in client.executions.get(found.exec_id).checkpoints:\n"
         "        print((call.original_call_id is not None, call.metadata))"
     )
-    executions = run(sys.executable, "-c", inspect)
+    executions = warm.run([sys.executable, tmp_path / "list_calls.py"], cwd=ROOT).stdout
     assert executions.count("(True") == 3  # served from Kitaru's cache
     assert "$ pwd && cat" in executions  # written by kitaru.log()
     assert "checkpoint)" not in stage(2, DISABLE_CACHE="1", AHP_RUNTIME="dbos")
@@ -176,7 +165,7 @@ class TestStage6:
         output = stage(6, code=3)
         for _ in range(2):
             for command in re.findall(r"kitaru executions .*", output)[-2:]:
-                output = run("sh", "-c", command.replace("kitaru", KITARU, 1))
+                output = kitaru(*shlex.split(command)[1:], cwd=ROOT)
         assert "Credentials, for your answer" in output
         [finished] = records.list_runs()
         assert finished.status == "completed"
@@ -197,10 +186,8 @@ class TestStage6:
 @contextlib.contextmanager
 def kitaru_server():
     """Start a local server, and give a client that is signed in to its REST API."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    run(KITARU, "login", "--port", str(port), BROWSER="true", AUTO_OPEN_DASHBOARD="false")
+    port = free_port()
+    kitaru("login", "--port", port, env={"BROWSER": "true", "AUTO_OPEN_DASHBOARD": "false"})
     try:
         address = f"http://127.0.0.1:{port}/api/v1"
         with httpx.Client(base_url=address, trust_env=False, timeout=60) as api:
@@ -208,7 +195,7 @@ def kitaru_server():
             api.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
             yield api
     finally:
-        run(KITARU, "logout")
+        kitaru("logout")
 
 
 def pending_waits(api):
@@ -217,18 +204,10 @@ def pending_waits(api):
 
 @contextlib.contextmanager
 def stage_6_staying(log):
-    with (
-        log.open("w") as output,
-        subprocess.Popen(
-            [sys.executable, "stage_6_hitl.py"],
-            cwd=ROOT,
-            env=os.environ | {"AHP_WAIT": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-        ) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.kill()
+    command = [sys.executable, "stage_6_hitl.py"]
+    process = warm.start(command, cwd=ROOT, env={"AHP_WAIT": "1"}, stdout=log, stderr=log)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
