@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from agent_harness_platform import HarnessError
 from agent_harness_platform.proxy.environment import ensure_mitmproxy
@@ -15,9 +16,9 @@ def build_images() -> None:
     # Imported here, since a fork may have deleted the Docker backend.
     from agent_harness_platform.sandbox.containers import ensure_image
 
-    for kind in ("sandbox", "proxy", "mock"):
-        log.info("the %s image", kind)
-        ensure_image(kind)
+    log.info("the images of the sandbox, the proxy and the mocks")
+    with ThreadPoolExecutor() as builders:
+        list(builders.map(ensure_image, ["sandbox", "proxy", "mock"]))
 
 
 def main() -> None:
