@@ -67,16 +67,26 @@ def test_a_command_on_the_host_is_not_run_again(ahp, tmp_path):
     assert audit.records("r", kind="tool")[0].data["unknown"] is True
 
 
-def test_what_the_dead_run_left_running_is_stopped_first(ahp, server, tmp_path):
+def test_what_the_dead_run_left_running_is_stopped_first(ahp, server, tmp_path, monkeypatch):
+    def kill_a_run():
+        victim = server.start(*command, linger=True)
+        until(lambda: "$ sleep 600" in victim.output)
+        writer = int((workspace_of("r") / "pid").read_text())
+        victim.kill()
+        at_the_kill = len(lines())
+        until(lambda: len(lines()) > at_the_kill + 3 or not processes.started(writer))
+        return writer, at_the_kill
+
     job = "(while :; do echo stray >> log; sleep 0.01; done) & echo $! > pid"
     steps = [sh(job), sh("sleep 600"), "done"]
     command = start(tmp_path, steps, sandbox={"backend": "host"}, policy={"trust": "autonomous"})
-    victim = server.start(*command, linger=True)
-    until(lambda: "$ sleep 600" in victim.output)
-    writer = int((workspace_of("r") / "pid").read_text())
-    victim.kill()
-    at_the_kill = len(lines())
-    until(lambda: len(lines()) > at_the_kill + 3)
+    for attempt in range(5):  # The sandbox of a test beside this one ends any orphan that it finds.
+        monkeypatch.setenv("AHP_HOME", str(tmp_path / f"home-{attempt}"))
+        writer, at_the_kill = kill_a_run()
+        if processes.started(writer):
+            break
+    else:
+        pytest.fail("the job never outlived the kill")
     ahp("resume", "r")
     assert processes.started(writer) is None and len(lines()) <= at_the_kill
 
