@@ -139,6 +139,9 @@ def _find_proxy() -> str:
 
 
 def _describe_guard(profile: Profile) -> str:
+    from ..runs.equipment import check_flow_names
+
+    check_flow_names(profile)
     return str(from_flow("exposure:describe_guard")(profile))
 
 

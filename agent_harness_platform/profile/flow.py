@@ -41,6 +41,11 @@ class Flow(Settings):
     def is_on(self) -> bool:
         return self.after_untrusted != "off"
 
+    @property
+    def names(self) -> list[str]:
+        """Each name or glob that the section holds, once."""
+        return list(dict.fromkeys([*self.trusted, *self.contained, *self.targets]))
+
 
 def is_among(name: str, patterns: list[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)

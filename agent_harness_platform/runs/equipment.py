@@ -1,6 +1,7 @@
 """Wiring: from a profile to the model, the tools and the policy that the core is handed."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +28,7 @@ from ..tools.shell import Shell
 from ..tools.supplies import Supplies, UsesServices
 from ..tools.workspace import RunFiles
 from .amendment import from_subagents
-from .guarding import make_guards, open_guard
+from .guarding import check_guarded_names, make_guards, open_guard
 from .system_prompt import system_prompt
 
 
@@ -98,13 +99,28 @@ def equip(
 
 def build_tools(profile: Profile, *, sandbox: Sandbox | None = None) -> list[ToolDefinition]:
     """The tools that an agent with this profile is offered. A blocked one is never offered."""
+    with _without_a_run(profile, sandbox) as (supplies, allowed):
+        return [tool.define() for tool in offered_tools(allowed, supplies.policy)]
+
+
+def check_flow_names(profile: Profile) -> None:
+    """As a run does at its start, but also if the guard is off. It connects to any MCP servers."""
+    if profile.policy.flow.names:
+        with _without_a_run(profile, sandbox=None) as (supplies, allowed):
+            check_guarded_names(supplies, allowed)
+
+
+@contextmanager
+def _without_a_run(
+    profile: Profile, sandbox: Sandbox | None
+) -> Iterator[tuple[Supplies, list[Tool[Any]]]]:
+    """The supplies and the allowed tools, only to be described."""
     secrets = secrets_for(profile)
     own = custom_tools(profile)
     no_run = Session("none")  # describing a tool reads nothing of a run
     with ExitStack() as resources:
         supplies = _supplies(profile, no_run, secrets, sandbox, own, resources)
-        offered = offered_tools(allowed_tools(supplies, own), supplies.policy)
-        return [tool.define() for tool in offered]
+        yield supplies, allowed_tools(supplies, own)
 
 
 def _supplies(

@@ -29,9 +29,14 @@ def open_guard(supplies: Supplies, tools: list[Tool[Any]]) -> None:
     """`tools` are all that the profile names, also those that a rule blocks."""
     session = supplies.session
     if supplies.flow:
-        arguments = from_flow("names:arguments_of")(tools, supplies.services.services)
-        from_flow("names:check_names")(supplies.profile, arguments)
-        supplies.flow.open(arguments)
+        supplies.flow.open(check_guarded_names(supplies, tools))
     elif taint.is_clean(session.run_id):  # the guard was on, and might be turned on again
         unwatched = Taint(session.next_number, "the guard was off", "whatever its calls returned")
         taint.mark_tainted(session.lease, unwatched)
+
+
+def check_guarded_names(supplies: Supplies, tools: list[Tool[Any]]) -> dict[str, list[str]]:
+    """Refuse a misspelt name in `policy.flow`. Returns the arguments of each service and tool."""
+    arguments = from_flow("names:arguments_of")(tools, supplies.services.services)
+    from_flow("names:check_names")(supplies.profile, arguments)
+    return dict(arguments)

@@ -9,7 +9,7 @@ from agent_harness_platform.policy.flow.exposure import describe_guard
 from agent_harness_platform.policy.learning import Asked, narrowest_rules
 from agent_harness_platform.proxy.addon.rules import Target
 from agent_harness_platform.proxy.settings import SandboxProxyRule
-from tests.flow.world import guarded, profile, start
+from tests.flow.world import TOOLS, guarded, profile, start
 from tests.harness import ahp, ahp_json, sh, write_profile
 from tests.support import ROOT, need_bubblewrap
 
@@ -45,6 +45,26 @@ def test_doctor_warns_and_new_profiles_have_the_guard_on(tmp_path):
     ahp("init", tmp_path / "new")
     for file in (tmp_path / "new/profile.yaml", ROOT / "examples/ci_fixer/profile.yaml"):
         assert load_profile(file).policy.flow.after_untrusted == "ask"
+
+
+@pytest.mark.parametrize("mode", ["ask", "off"])
+def test_doctor_names_each_entry_that_matches_nothing(mode, tmp_path):
+    def finding(**flow):
+        fields = WEB | TOOLS | {"allowed_services": ["lookup_wiki"]}
+        path = write_profile(tmp_path, ["ok"], policy=guarded(mode, **flow), **fields)
+        findings = ahp_json("doctor", path, cwd=ROOT, env=no_docker)
+        return next(each for each in findings if each["check"] == "flow")
+
+    need_bubblewrap()
+    no_docker = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    targets = {"send_male": ["to"], "send_mail": ["too"]}
+    wrong = finding(trusted=["wbe", "today"], contained=["lookup_wikki"], targets=targets)
+    assert not wrong["ok"]
+    for entry in ("'wbe'", "'lookup_wikki'", "'send_male'", "'too'"):
+        assert entry in wrong["detail"]
+    assert "'today'" not in wrong["detail"]
+    right = finding(trusted=["*"], contained=["web", "lookup_*"], targets={"send_mail": ["to"]})
+    assert right["ok"]
 
 
 def test_learn_gives_rules_under_which_the_run_works(tmp_path, site):

@@ -1,6 +1,6 @@
 """A misspelt target would be absent from every call, and so would never stop one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -8,25 +8,35 @@ from ..._util.validation import suggest
 from ...core.tool import Tool
 from ...errors import UsageError
 from ...profile import Profile
+from ...profile.flow import Flow
 from ...services import Service
 
 
 def check_names(profile: Profile, arguments_by_name: dict[str, list[str]]) -> None:
-    flow = profile.policy.flow
+    """Raises one `UsageError` with every mistake."""
     known = [(rule.name, ["host", "url"]) for rule in profile.sandbox_proxy_rules]
     known += arguments_by_name.items()
-    names = [name for name, _ in known]
-    for pattern in [*flow.trusted, *flow.contained, *flow.targets]:
+    flow = profile.policy.flow
+    mistakes = [*_unknown_names(flow, [name for name, _ in known]), *_unknown_targets(flow, known)]
+    if mistakes:
+        raise UsageError(" ".join(mistakes))
+
+
+def _unknown_names(flow: Flow, names: list[str]) -> Iterator[str]:
+    for pattern in flow.names:
         if not any(fnmatchcase(name, pattern) for name in names):
-            raise UsageError(
+            yield (
                 f"policy.flow names {pattern!r}, and the run has no such proxy rule, service or "
                 f"outside tool. {suggest(pattern, names)}"
             )
+
+
+def _unknown_targets(flow: Flow, known: list[tuple[str, list[str]]]) -> Iterator[str]:
     for pattern, targets in flow.targets.items():
         for name, arguments in known:
             unknown = [target for target in targets if target not in arguments]
             if unknown and fnmatchcase(name, pattern):
-                raise UsageError(
+                yield (
                     f"policy.flow.targets gives {name} the target {unknown[0]!r}. "
                     f"Use any of: {', '.join(arguments) or 'none, for it has no arguments'}."
                 )
