@@ -64,6 +64,11 @@ def authority(host: str, port: int | None) -> str:
     return f"{host}:{port}" if port else host
 
 
+def short_authority(host: str, port: int) -> str:
+    """As a person would write it, with no port if that is HTTP's or HTTPS's own."""
+    return authority(host, None if port in (80, 443) else port)
+
+
 def without_dot_segments(path: str) -> str:
     """`/a/./b` is `/a/b`, as apt writes it for a flat repository. Only a plain `.` is dropped."""
     return re.sub(r"(?<=/)\.(/|\Z)", "", path)

@@ -15,6 +15,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from markupsafe import Markup, escape
 
 from .._util.text import printable
+from .._util.urls import short_authority
 from ..ledger.family import ancestors_of
 from ..ledger.people import Person, is_among
 from ..ledger.requests import Request as Asked
@@ -167,6 +168,7 @@ _templates.globals |= {
     "call_summary": call_summary,
     "describe_approvals": describe_approvals,
     "why_not_approve": _why_not_approve,
+    "short_authority": short_authority,
     "tried_requests": tried_requests,
     "style": Markup(STATIC["console.css"]),
 }

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from .._util.text import one_line, printable
+from .._util.urls import short_authority
 from . import family
 from .authors import authors_of
 from .records import Run
@@ -132,8 +133,8 @@ def tried_requests(request: Request) -> list[TriedRequest]:
 
 
 def _tried(held: dict[str, Any], times: int) -> TriedRequest:
-    port = "" if held["port"] in (80, 443) else f":{held['port']}"
-    address = f"{held['method']} {held['host']}{port}{held['path']}"
+    host = short_authority(held["host"], held["port"])
+    address = f"{held['method']} {host}{held['path']}"
     remarks = [f"rule {held['rule']}"]
     if times > 1:
         remarks.append(f"{times} times")

@@ -51,8 +51,8 @@ class EgressGuard:
         return held
 
     def admit(self, request: ProxyRequest) -> str | None:
-        if self._read_only and request.mutating:
-            return "the profile is read_only"
+        if refusal := self._check_trust(request):
+            return refusal
         if self._is_closed(request):
             shown = HeldRequest.model_validate(request, from_attributes=True)
             if not self._use_approval(shown):
@@ -72,6 +72,12 @@ class EgressGuard:
             outcome = f"denied: {request.reason}"
         log.info("%s %s%s -> %s", request.method, request.host, request.path, outcome)
         self._session.lease.record("request", asdict(request), self._step)
+
+    def _check_trust(self, request: ProxyRequest) -> str | None:
+        """A refusal that no approval can lift."""
+        if self._read_only and request.mutating:
+            return "the profile is read_only"
+        return None
 
     def _is_closed(self, request: ProxyRequest) -> bool:
         return request.rule in self._high_risk_rules - self._open_rules

@@ -1,7 +1,17 @@
 """What an approver is shown of a call, in a browser."""
 
+from dataclasses import replace
+
+from agent_harness_platform.ledger.views import tried_requests
 from tests.console.helpers import ask, chromium
 from tests.support import need_program
+
+
+def test_an_ipv6_address_is_set_apart_from_its_port():
+    held = {"method": "POST", "host": "2001:db8::1", "path": "/a", "rule": "api"}
+    asked = replace(ask(), held=[held | {"port": 443}, held | {"port": 8080}])
+    shown = [tried.address for tried in tried_requests(asked)]
+    assert shown == ["POST [2001:db8::1]/a", "POST [2001:db8::1]:8080/a"]
 
 
 def test_variables_and_an_edits_lines_are_shown_as_text(server, token):

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import asdict
 
-from ..._util.urls import authority
+from ..._util.urls import short_authority
 from ...core.session import Session
 from ...core.steps import HeldRequest, RequestContent
 from ...profile import Profile
@@ -43,8 +43,8 @@ class GuardedEgress(EgressGuard):
         return held
 
     def screen(self, request: ProxyRequest, content: Content) -> str | Undecided | None:
-        if self._read_only and request.mutating:
-            return "the profile is read_only"
+        if refusal := self._check_trust(request):
+            return refusal
         watched = filter(self._guard.watches, content.rules)
         closed = next((rule for rule in watched if not self._is_named(rule, request, content)), "")
         if closed and self._guard.settings.after_untrusted == "block":
@@ -58,8 +58,8 @@ class GuardedEgress(EgressGuard):
         if self._held:
             return BEING_HELD
         for rule in itertools.filterfalse(self._guard.trusts, content.rules):
-            what = f"{request.method} {_host_of(request)}{request.path}"
-            self._guard.mark_tainted(f"rule {rule}", what)
+            host = short_authority(request.host, request.port)
+            self._guard.mark_tainted(f"rule {rule}", f"{request.method} {host}{request.path}")
         return None
 
     def admit(self, request: ProxyRequest) -> str | None:
@@ -68,7 +68,7 @@ class GuardedEgress(EgressGuard):
     def _is_named(self, rule: str, request: ProxyRequest, content: Content) -> bool:
         targets = self._guard.targets_of(rule)
         words = self._guard.words
-        host = _host_of(request)
+        host = short_authority(request.host, request.port)
         if not targets or not words.name_host(host, is_listed=host in self._listed_hosts):
             return False
         if "url" not in targets:
@@ -106,10 +106,6 @@ class GuardedEgress(EgressGuard):
         is_known_whole = content.body_size is not None and _can_be_shown(request, content)
         if is_known_whole and not is_contained and len(self._sent_while_clean) < MAX_HELD:
             self._sent_while_clean.append(_as_held(request, content))
-
-
-def _host_of(request: ProxyRequest) -> str:
-    return authority(request.host, None if request.port in (80, 443) else request.port)
 
 
 def _can_be_shown(request: ProxyRequest, content: Content) -> bool:
