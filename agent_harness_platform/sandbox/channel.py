@@ -10,10 +10,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,6 +19,7 @@ from typing import Any, Protocol
 from .._util import processes
 from ..errors import SandboxError
 from .base import ExecResult, KeptOutput, Printed, StreamName
+from .child import start_child
 from .exports import parse_exports
 from .inside.overflow import LARGEST_FILE
 from .inside.pipes import MOST_UNSENT
@@ -117,12 +116,17 @@ def greet(channel: Channel, program: str) -> Channel:
     return channel
 
 
+def as_input(program: bytes) -> bytes:
+    """What a Python that was started with `PYTHON_ARGUMENTS` reads first, and runs."""
+    return b"%d\n%b" % (len(program), program)
+
+
 def _becomes_ready(channel: Channel, program: bytes) -> bool:
     assert channel.socket
     try:
         channel.socket.settimeout(_PATIENCE)
         with suppress(ConnectionError):  # It has ended already, and its stderr says why.
-            channel.socket.sendall(b"%d\n%b" % (len(program), program))
+            channel.socket.sendall(as_input(program))
         return channel.stdout.readline(100) == b"ready\n"
     except OSError:
         return False
@@ -245,32 +249,9 @@ class ProcessChannel:
         self.socket, theirs = socket.socketpair()
         self.stdout = self.socket.makefile("rb")
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `remove`)
-        spawned: Future[subprocess.Popen[bytes]] = Future()
-        self._parent = threading.Thread(
-            target=self._spawn_and_wait, args=(theirs, spawned), name=self.name, daemon=True
+        self._process, self._parent = start_child(
+            self.command, theirs, subprocess.Popen.wait, stderr=self._errors, **self.options
         )
-        self._parent.start()
-        self._process = spawned.result()
-
-    def _spawn_and_wait(
-        self, theirs: "socket.socket", spawned: "Future[subprocess.Popen[bytes]]"
-    ) -> None:
-        """bubblewrap dies with the thread that started it, so this one stays as long as it runs."""
-        try:
-            with theirs:
-                process = subprocess.Popen(
-                    self.command,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=self._errors,
-                    start_new_session=True,
-                    **self.options,
-                )
-        except Exception as error:
-            spawned.set_exception(SandboxError(f"Cannot run {self.command[0]}: {error}"))
-        else:
-            spawned.set_result(process)
-            process.wait()
 
     @property
     def stderr(self) -> str:

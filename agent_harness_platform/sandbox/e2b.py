@@ -12,8 +12,9 @@ from typing import Any, ClassVar
 from .._util.text import one_line
 from ..errors import SandboxError, UsageError
 from .e2b_settings import E2bFields
-from .pumped import CHUNK, PumpedStream
+from .pumped import PumpedStream
 from .remote import Launch, RemoteSandbox, Stream
+from .remote.stream import CHUNK
 
 try:
     import e2b

@@ -8,7 +8,8 @@ from contextlib import suppress
 
 import websocket
 
-from ..pumped import CHUNK, PumpedStream
+from ..pumped import PumpedStream
+from ..remote.stream import CHUNK
 
 _STDIN = b"\x00"
 _STDOUT = b"\x01"

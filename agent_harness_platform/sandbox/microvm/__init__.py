@@ -7,7 +7,6 @@ import platform
 import re
 import shlex
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import ClassVar
 
@@ -72,9 +71,7 @@ class MicrovmSandbox(RemoteSandbox):
     def connect(self, launch: Launch) -> Stream:
         command = ["setpriv", "--pdeathsig=KILL", *self.qemu_command(launch.command)]
         variables = {name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ}
-        # QEMU dies with the thread that starts it. This one lasts as long as the sandbox.
-        parent = launch.cleanup.enter_context(ThreadPoolExecutor(1))
-        return parent.submit(ProcessStream.start, command, variables).result()
+        return ProcessStream.start(command, variables)
 
     def explain(self, complaint: str) -> str:
         last_words = " ".join(complaint.splitlines()[-3:])

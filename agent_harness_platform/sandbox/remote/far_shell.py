@@ -8,6 +8,7 @@ from typing import Self
 from ..._util.text import one_line
 from ...errors import SandboxError
 from ..base import ExecResult
+from ..channel import as_input
 from .far_end import FarEnd
 from .shared.framing import LinkError, require
 
@@ -65,11 +66,10 @@ class FarShell:
 
     def greet(self, program: str, seconds: float) -> None:
         """Copy the files, start a supervisor with that program, and wait until its shell is up."""
-        text = program.encode()
         try:
             self.start()
             self.settimeout(seconds)
-            self.sendall(b"%d\n%b" % (len(text), text))
+            self.sendall(as_input(program.encode()))
             require(self.stdout.readline(100) == b"ready\n", "a malformed greeting")
         except BaseException:
             self.far_end.close()

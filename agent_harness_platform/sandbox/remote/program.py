@@ -6,6 +6,8 @@ import json
 import zlib
 from pathlib import Path
 
+from ..channel import as_input
+
 _PACKAGE = Path(__file__).parents[2]
 _MODULES = (
     "_util.directories",
@@ -42,9 +44,9 @@ for name, text in json.loads(zlib.decompress(binascii.a2b_base64(SOURCES))):
 
 
 def relay_program(**arguments: object) -> bytes:
-    """ASCII, in the form that `PYTHON_ARGUMENTS` reads. The arguments are `relay.main`'s."""
-    program = f"SOURCES = {_sources()!r}{_LOADER}module.main(**{arguments!a})\n".encode()
-    return b"%d\n%b" % (len(program), program)
+    """All ASCII. The arguments are `relay.main`'s."""
+    program = f"SOURCES = {_sources()!r}{_LOADER}module.main(**{arguments!a})\n"
+    return as_input(program.encode())
 
 
 @functools.cache

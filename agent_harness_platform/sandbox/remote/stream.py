@@ -5,12 +5,13 @@ import socket
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Protocol, Self
 
 from ...errors import SandboxError
+from ..child import Process, start_child
 
+CHUNK = 256 * 1024
 _LONGEST_COMPLAINT = 4000
 _SECONDS_TO_END = 2
 
@@ -34,69 +35,61 @@ class Stream(Protocol):
         """After `close`: what the process or its carrier said on stderr, if that is known."""
 
 
-class ProcessStream:
-    """The stream of a child process, such as `ssh`. Closing it ends the process."""
-
-    process: "subprocess.Popen[bytes]"
-
-    @classmethod
-    def start(cls, command: Sequence[str], env: Mapping[str, str] | None = None) -> Self:
-        stream = cls()
-        stream._connection, theirs = socket.socketpair()
-        spawned: Future[subprocess.Popen[bytes]] = Future()
-        arguments = (command, env, theirs, spawned)
-        stream._parent = threading.Thread(target=stream._tend, args=arguments, daemon=True)
-        stream._parent.start()
-        stream.process = spawned.result()
-        return stream
+class SocketStream:
+    """The harness uses one end of a socket pair. A subclass joins the other to the far process."""
 
     def __init__(self) -> None:
-        self._connection: socket.socket
-        self._parent: threading.Thread
+        self._ours, self._theirs = socket.socketpair()
         self._complaint = b""
 
     def read(self) -> bytes:
-        return self._connection.recv(256 * 1024)
+        return self._ours.recv(CHUNK)
 
     def write(self, data: bytes) -> None:
-        self._connection.sendall(data)
+        self._ours.sendall(data)
 
     def close(self) -> None:
         with suppress(OSError):
-            self._connection.shutdown(socket.SHUT_RDWR)
-        self._parent.join(_SECONDS_TO_END)
-        self.process.kill()
-        self.process.wait()
-        self._connection.close()
+            self._ours.shutdown(socket.SHUT_RDWR)
+        self._ours.close()
+        self._theirs.close()
+
+    def complain(self, text: bytes) -> None:
+        """Only the end is kept, since the far side can write to stderr without limit."""
+        self._complaint = (self._complaint + text)[-_LONGEST_COMPLAINT:]
 
     def complaint(self) -> str:
         return self._complaint.decode(errors="replace").strip()
 
-    def _tend(
-        self,
-        command: Sequence[str],
-        env: Mapping[str, str] | None,
-        theirs: socket.socket,
-        spawned: "Future[subprocess.Popen[bytes]]",
-    ) -> None:
-        """A program may ask to die with the thread that started it, so this one outlasts it."""
+
+class ProcessStream(SocketStream):
+    """The stream of a child process, such as `ssh`. Closing it ends the process."""
+
+    process: Process
+    _parent: threading.Thread
+
+    @classmethod
+    def start(cls, command: Sequence[str], env: Mapping[str, str] | None = None) -> Self:
+        stream = cls()
         try:
-            with theirs:
-                process = subprocess.Popen(
-                    command,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=subprocess.PIPE,
-                    env=env,
-                    start_new_session=True,
-                )
-        except Exception as error:
-            self._connection.close()
-            spawned.set_exception(SandboxError(f"Cannot run {command[0]}: {error}"))
-            return
-        spawned.set_result(process)
+            stream.process, stream._parent = start_child(
+                command, stream._theirs, stream._hear_out, stderr=subprocess.PIPE, env=env
+            )
+        except SandboxError:
+            stream._ours.close()
+            raise
+        return stream
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._ours.shutdown(socket.SHUT_RDWR)
+        self._parent.join(_SECONDS_TO_END)
+        self.process.kill()
+        self.process.wait()
+        super().close()
+
+    def _hear_out(self, process: Process) -> None:
         assert process.stderr
         with process:
-            # Only the end is kept, since the far side can write there without limit.
-            while data := os.read(process.stderr.fileno(), 65536):
-                self._complaint = (self._complaint + data)[-_LONGEST_COMPLAINT:]
+            while text := os.read(process.stderr.fileno(), CHUNK):
+                self.complain(text)
