@@ -11,13 +11,14 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import IO, Self
+from typing import IO
 
 from .._util import tenancy
 from .._util.paths import deployment_home
 from ..errors import BudgetExceeded, HarnessError, RunPaused
 from ..ledger import family, queries, records, requests, slots, tenants
 from ..ledger.records import Run
+from .poller import Poller
 
 log = logging.getLogger("agent_harness_platform.console")
 
@@ -48,29 +49,17 @@ class _Job:
         return "--no-wait" in self.arguments
 
 
-class Launcher:
-    """A context manager. It finds decided waits in the ledger, so a restart loses none."""
+class Launcher(Poller):
+    """It finds decided waits in the ledger, so a restart loses none."""
 
     def __init__(self, max_children: int) -> None:
+        super().__init__("ahp-launcher", seconds_of_rest=0.5)
         self._max_children = max_children
         self._jobs: list[_Job] = []  # replaced and never changed, so reading needs no lock
         self._handled_requests: dict[str, set[str]] = {}  # by tenant
         self._last_served: dict[str, float] = {}
         self._failures: dict[str, tuple[Run, str]] = {}  # by nonce, since tenants share run ids
         self._lock = threading.Lock()
-        self._woken = threading.Event()
-        self._closed = False
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._work, name="ahp-launcher", daemon=True).start()
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._closed = True
-        self.wake()
-
-    def wake(self) -> None:
-        self._woken.set()
 
     def resume(self, run: Run, *, detach: bool = False) -> None:
         self._add(_Job(run, ["resume", run.id, "--detach" if detach else "--no-wait"]))
@@ -104,16 +93,13 @@ class Launcher:
                 self._jobs = [*self._jobs, job]
         self.wake()
 
-    def _work(self) -> None:
-        while not self._closed:
-            self._woken.clear()
-            with _errors_logged():
-                for tenant in tenants.names():
-                    with tenancy.entered(tenant), _errors_logged():
-                        self._resume_decided()
-                self._reap_children()
-                self._start_children()
-            self._woken.wait(0.5)
+    def _do_a_round(self) -> None:
+        with _errors_logged():
+            for tenant in tenants.names():
+                with tenancy.entered(tenant), _errors_logged():
+                    self._resume_decided()
+            self._reap_children()
+            self._start_children()
 
     def _resume_decided(self) -> None:
         if queries.any_overdue():

@@ -1,6 +1,9 @@
 """What the settings files of single sign-on and of Slack have in common."""
 
+import logging
 import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -8,6 +11,9 @@ from pydantic import AfterValidator
 
 from .._util import tenancy
 from ..errors import UsageError
+from ..ledger import tenants
+
+log = logging.getLogger("agent_harness_platform.console")
 
 
 def _safe_url(url: str) -> str:
@@ -35,6 +41,13 @@ def _tenant(name: str) -> str:
 SafeUrl = Annotated[str, AfterValidator(_safe_url)]
 ConsoleUrl = Annotated[SafeUrl, AfterValidator(_root_url)]
 TenantName = Annotated[str, AfterValidator(_tenant)]
+
+
+def warn_of_unknown_tenants(file: Path, names: Iterable[str]) -> None:
+    """It is no error, since a tenant may be added while the server runs."""
+    for name in dict.fromkeys(names):
+        if not tenants.exists(name):
+            log.warning("%s names the tenant %s, which does not exist.", file, name)
 
 
 def take_secret(variable: str) -> str | None:

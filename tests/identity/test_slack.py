@@ -132,6 +132,7 @@ def test_a_click_needs_a_fresh_signature_over_its_very_body(workspace):
         signed(body, age=-360),
         signed(other),
         signed(body) | {"X-Slack-Request-Timestamp": "soon"},
+        signed(body) | {"X-Slack-Request-Timestamp": "9" * 400},
         {"Authorization": f"Bearer {add_operator('script', 'approver')}"},
     ):
         assert workspace.send(body, headers).status_code == 401

@@ -1,6 +1,5 @@
 """The file that `--slack` names, and the parts that are built from it."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -11,12 +10,9 @@ from slack_sdk.signature import SignatureVerifier
 from ..._util.fields import Settings
 from ..._util.yaml_file import load_settings
 from ...errors import UsageError
-from ...ledger import tenants
-from ..settings import ConsoleUrl, SafeUrl, TenantName, take_secret
+from ..settings import ConsoleUrl, SafeUrl, TenantName, take_secret, warn_of_unknown_tenants
 from .clicks import Clicks
 from .poster import TIMEOUT, Poster
-
-log = logging.getLogger("agent_harness_platform.slack")
 
 
 def _channel_id(text: str) -> str:
@@ -49,7 +45,5 @@ class Slack:
                 "--slack needs AHP_SLACK_BOT_TOKEN and AHP_SLACK_SIGNING_SECRET. "
                 "Copy them from the Slack app's settings."
             )
-        for tenant in settings.channels:
-            if not tenants.exists(tenant):
-                log.warning("%s names the tenant %s, which does not exist.", file, tenant)
+        warn_of_unknown_tenants(file, settings.channels)
         return cls(settings, bot_token, signing_secret)

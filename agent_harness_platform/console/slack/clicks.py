@@ -56,7 +56,7 @@ class Clicks:
     async def _receive(self, request: Request, later: BackgroundTasks) -> Response:
         """Slack wants an answer in three seconds, so whatever is said to it comes afterwards."""
         body = await request.body()
-        if not self.verifier.is_valid_request(body, dict(request.headers)):
+        if not self._is_signed(request, body):
             raise HTTPException(401, "This is not signed by Slack, or is over five minutes old.")
         try:
             click = Click.model_validate_json(parse_qs(body.decode()).get("payload", [""])[0])
@@ -69,6 +69,12 @@ class Clicks:
             later.add_task(self._tell, click, str(refusal))
         self.poster.wake()
         return Response()
+
+    def _is_signed(self, request: Request, body: bytes) -> bool:
+        try:
+            return self.verifier.is_valid_request(body, dict(request.headers))
+        except OverflowError:  # a timestamp of hundreds of digits
+            return False
 
     def _tell(self, click: Click, text: str) -> None:
         """Only the person who clicked sees it."""

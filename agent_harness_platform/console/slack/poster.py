@@ -6,10 +6,8 @@ whatever happened while this server or Slack was down.
 
 import http.client
 import logging
-import threading
 import time
 from dataclasses import dataclass, replace
-from typing import Self
 
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
@@ -19,13 +17,13 @@ from ..._util.text import one_line
 from ...errors import HarnessError
 from ...ledger import audit, records, requests, slack, tenants
 from ...ledger.slack import Post
+from ..poller import Poller
 from .message import Message, message_for, message_for_a_removed_run
 
 log = logging.getLogger("agent_harness_platform.slack")
 TIMEOUT = 10
 SLACK_ERRORS = (SlackClientError, OSError, http.client.HTTPException, ValueError)
 _CLAIM_SECONDS = 3 * TIMEOUT
-_POLL_SECONDS = 1
 _SECONDS_AFTER_A_FAILURE = 10
 _CALLS_IN_A_TURN = 5
 """For one tenant, before the next has its turn."""
@@ -44,35 +42,20 @@ class _Wanted:
         return audit.digest(self.message.blocks)
 
 
-class Poster:
-    """A context manager. Several servers may each run one, since each post is claimed first."""
+class Poster(Poller):
+    """Several servers may each run one, since each post is claimed first."""
 
     def __init__(self, client: WebClient, channels: dict[str, str], console_url: str) -> None:
+        super().__init__("ahp-slack", seconds_of_rest=1)
         self._client = client
         self._channels = channels
         self._console_url = console_url
         self._paused_until: dict[str, float] = {}
-        self._woken = threading.Event()
-        self._closed = False
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self._work, name="ahp-slack", daemon=True).start()
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._closed = True
-        self.wake()
-
-    def wake(self) -> None:
-        self._woken.set()
-
-    def _work(self) -> None:
-        while not self._closed:
-            self._woken.clear()
-            for tenant in self._channels:
-                if self._paused_until.get(tenant, 0) <= time.monotonic():
-                    self._take_turn(tenant)
-            self._woken.wait(_POLL_SECONDS)
+    def _do_a_round(self) -> None:
+        for tenant in self._channels:
+            if self._paused_until.get(tenant, 0) <= time.monotonic():
+                self._take_turn(tenant)
 
     def _take_turn(self, tenant: str) -> None:
         """This thread must outlast any outage, and one tenant's fault must not stop the others."""

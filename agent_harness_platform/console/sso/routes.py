@@ -18,7 +18,7 @@ from ...ledger import tenants
 from ...ledger.logins import Login
 from .. import sessions
 from ..render import page
-from ..settings import take_secret
+from ..settings import take_secret, warn_of_unknown_tenants
 from .provider import CALLBACK, Attempt, Identity, NotSignedIn, Provider
 from .settings import SsoSettings
 
@@ -41,9 +41,7 @@ class SingleSignOn:
     def load(cls, file: Path) -> Self:
         """The provider is not asked yet, so tokens work even while it is down."""
         settings = load_settings(file, SsoSettings)
-        for grant in settings.groups:
-            if not tenants.exists(grant.tenant):
-                log.warning("%s names the tenant %s, which does not exist.", file, grant.tenant)
+        warn_of_unknown_tenants(file, [grant.tenant for grant in settings.groups])
         return cls(settings, take_secret("AHP_SSO_CLIENT_SECRET"))
 
     def role_of(self, login: Login) -> str | None:
