@@ -20,9 +20,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
+from .fast_path import Record, recording
 from .forks import PACKAGE, WITH_KITARU, Forked, Forker, Order
 
 KILLED = -signal.SIGKILL
+_SNAPSHOT_LOG = "victims.snapshots"
 
 
 @dataclass
@@ -69,6 +71,8 @@ class Victim:
 
 class ForkServer:
     def __init__(self, directory: Path) -> None:
+        self.snapshots = Record(directory / _SNAPSHOT_LOG)
+        """How its victims took their snapshots."""
         self._directory = directory
         self._numbers = itertools.count()
         self._forker = Forker(f"{WITH_KITARU} pydantic_ai.models.anthropic")
@@ -106,7 +110,8 @@ def _live(stem: str, plan: dict[str, Any], argv: list[str]) -> NoReturn:
         program = plan.pop("program", "ahp")
         _Boundaries(f"{stem}.trace", **plan).install()
         sys.argv = [program, *argv]
-        code = _main(program)() or 0
+        with recording(Path(stem).with_name(_SNAPSHOT_LOG)):
+            code = _main(program)() or 0
     except SystemExit as request:
         code = int(request.code or 0)
     except BaseException:
