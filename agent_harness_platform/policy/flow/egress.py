@@ -43,8 +43,8 @@ class GuardedEgress(EgressGuard):
         return held
 
     def screen(self, request: ProxyRequest, content: Content) -> str | Undecided | None:
-        if refusal := self._check_trust(request):
-            return refusal
+        if reason := self._check_trust(request):
+            return reason
         watched = filter(self._guard.watches, content.rules)
         closed = next((rule for rule in watched if not self._is_named(rule, request, content)), "")
         if closed and self._guard.settings.after_untrusted == "block":
