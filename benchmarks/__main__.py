@@ -12,12 +12,14 @@ from .report import Row, print_table
 
 MODULES = [
     "steps",
+    "commands",
     "caching",
     "long_run",
     "live",
     "sandbox",
     "remote",
     "proxy",
+    "proxy_memory",
     "snapshots",
     "skills",
     "console",
