@@ -1,5 +1,6 @@
 """Where state lives."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -47,8 +48,14 @@ def workspace_of(run_id: str) -> Path:
 
 def _private_directory(variable: str, xdg_variable: str, xdg_default: str) -> Path:
     default = f"{os.environ.get(xdg_variable) or xdg_default}/agent-harness-platform"
-    path = Path(os.path.expanduser(os.environ.get(variable) or default)).absolute()
-    return _made(path, variable)
+    path = _parsed(os.path.expanduser(os.environ.get(variable) or default))
+    return _made(path.absolute(), variable)
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(text: str) -> Path:
+    """Each write to the ledger asks for the home, and a `Path` is slow to build and to hash."""
+    return Path(text)
 
 
 def _made(path: Path, variable: str) -> Path:

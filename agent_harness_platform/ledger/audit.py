@@ -4,6 +4,7 @@ A record's MAC covers the seal before it, and only the newest seal is stored. Wh
 short without the key therefore cannot supply the seal that the shorter chain would need.
 """
 
+import functools
 import hashlib
 import hmac
 import json
@@ -17,16 +18,17 @@ import sqlalchemy as sa
 from ..errors import ConflictError
 from . import audit_key, derived
 from .database import rows, scalar, transact
+from .prepared import Prepared
 from .schema import audit, parse_json, requests, runs, steps
 
-_COUNT_A_RECORD = (
+_COUNT_A_RECORD = Prepared(
     runs.update()
     .where(runs.c.id == sa.bindparam("run"))
     .values(audit_count=runs.c.audit_count + 1)
     .returning(runs.c.audit_count, runs.c.audit_seal, runs.c.lease_token)
 )
-_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run"))
-_INSERT_RECORD = audit.insert()
+_UPDATE_RUN = Prepared(runs.update().where(runs.c.id == sa.bindparam("run")))
+_INSERT_RECORD = Prepared(audit.insert())
 _Rows = Sequence[sa.Row[Any]]
 
 
@@ -70,16 +72,19 @@ def append(
 
     With a `token`, this fails unless that lease still holds.
     """
-    run = connection.execute(_COUNT_A_RECORD, {"run": run_id}).first()
-    if run is None or token not in (None, run.lease_token):
+    found = _COUNT_A_RECORD.run(connection, {"run": run_id})
+    if not found:
+        raise LeaseLost(run_id)
+    seq, seal, current_token = found[0]
+    if token not in (None, current_token):
         raise LeaseLost(run_id)
     key = audit_key.all_keys()[0]
     now = round(time.time(), 3)
     text = json.dumps(data)
-    mac = _mac(key, run.audit_seal, run_id, run.audit_count, now, step, kind, text)
+    mac = _mac(key, seal, run_id, seq, now, step, kind, text)
     record = {
         "run_id": run_id,
-        "seq": run.audit_count,
+        "seq": seq,
         "at": now,
         "step": step,
         "kind": kind,
@@ -87,10 +92,10 @@ def append(
         "key_id": _key_id(key),
         "mac": mac,
     }
-    connection.execute(_INSERT_RECORD, record)
+    _INSERT_RECORD.run(connection, record)
     columns = {"audit_seal": _mac(key, mac), "updated_at": now}
     columns |= derived.run_columns(connection, run_id, changes or {})
-    connection.execute(_UPDATE_RUN, {"run": run_id, **columns})
+    _UPDATE_RUN.run(connection, {"run": run_id, **columns})
 
 
 def records(run_id: str, *, kind: str | None = None, step: int | None = None) -> list[Record]:
@@ -118,8 +123,8 @@ def verify(run_id: str) -> str | None:
     """What is wrong with a run's chain or with what it vouches for, or None."""
 
     def check(connection: sa.Connection) -> str | None:
-        hold_writers_off = _UPDATE_RUN.values(audit_count=runs.c.audit_count)
-        connection.execute(hold_writers_off, {"run": run_id})
+        hold_writers_off = runs.update().values(audit_count=runs.c.audit_count)
+        connection.execute(hold_writers_off.where(runs.c.id == run_id))
         run = connection.execute(runs.select().where(runs.c.id == run_id)).first()
         in_order = audit.select().where(audit.c.run_id == run_id).order_by(audit.c.seq)
         chain = connection.execute(in_order).all()
@@ -205,5 +210,6 @@ def _mac(key: bytes, *values: object) -> str:
     return hmac.digest(key, json.dumps(values).encode(), "sha256").hex()
 
 
+@functools.lru_cache(maxsize=8)
 def _key_id(key: bytes) -> str:
     return _mac(key, "id")[:12]

@@ -17,7 +17,7 @@ FILE_NAME = "audit.key"
 
 def all_keys() -> list[bytes]:
     """The first key signs. The others, kept after a rotation, still verify."""
-    return from_environment() or [_from_file(deployment_home() / FILE_NAME)]
+    return from_environment() or [_from_file_in(deployment_home())]
 
 
 def from_environment() -> list[bytes]:
@@ -40,7 +40,8 @@ def write_once(path: Path, key: bytes) -> None:
 
 
 @functools.lru_cache(maxsize=8)
-def _from_file(path: Path) -> bytes:
+def _from_file_in(home: Path) -> bytes:
+    path = home / FILE_NAME
     if not path.exists():
         if database_url().get_backend_name() != "sqlite":
             log.warning(

@@ -66,6 +66,7 @@ def transact(work: Callable[[sa.Connection], T], *, merge_journal: bool = True) 
     """
 
     def attempt(connection: sa.Connection) -> T:
+        connection.begin()  # a `Prepared` statement would not do it
         driver = connection.connection.dbapi_connection
         if not isinstance(driver, sqlite3.Connection):
             # A frozen worker must not hold its run's row for ever. This is set for each
@@ -103,7 +104,7 @@ def connected(work: Callable[[sa.Connection], T]) -> T:
                 return work(connection)
         except sa.exc.IntegrityError:
             raise
-        except (sa.exc.DBAPIError, OSError) as error:
+        except (sa.exc.DBAPIError, sqlite3.Error, OSError) as error:
             was_reachable = engine is not None and engine.name == "postgresql"
             if not (was_reachable and _is_outage(error) and time.monotonic() < give_up):
                 raise _explain(error) from None
@@ -129,7 +130,7 @@ def drop_tenants_ledger() -> None:
         _in_schema.cache_clear()
 
 
-def _explain(error: sa.exc.DBAPIError | OSError) -> StorageError:
+def _explain(error: Exception) -> StorageError:
     cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
     fix = "Check the disk or the database server."
     if type(cause) is sqlite3.DatabaseError:  # as for a corrupt page; other faults are subclasses

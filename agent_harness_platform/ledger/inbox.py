@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from ..errors import ConflictError
 from . import audit, schema
 from .database import connected, transact
+from .prepared import Prepared
 
 KIND = "steer"
 
@@ -36,7 +37,7 @@ def post(run_id: str, message: Message) -> None:
 
 
 _record = schema.audit.c
-_SINCE = (
+_SINCE = Prepared(
     sa.select(_record.seq, sa.case((_record.kind == KIND, _record.data)))
     .where(_record.run_id == sa.bindparam("run"), _record.seq > sa.bindparam("seen"))
     .order_by(_record.seq)
@@ -54,7 +55,7 @@ class Inbox:
     def messages(self) -> list[Message]:
         """All that were ever sent to the run, oldest first."""
         where = {"run": self._run_id, "seen": self._seen}
-        for seq, data in connected(lambda connection: connection.execute(_SINCE, where).all()):
+        for seq, data in connected(lambda connection: _SINCE.run(connection, where)):
             self._seen = seq
             if data:
                 message = Message(**json.loads(data))

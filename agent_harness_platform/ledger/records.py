@@ -14,6 +14,7 @@ from .._util.paths import check_run_id, home
 from ..errors import UsageError
 from . import audit, claims, derived, reserve, schema
 from .database import clock, connected, rows, transact
+from .prepared import Prepared
 from .schema import runs, steps
 
 STATUSES = (
@@ -85,10 +86,10 @@ class Step:
 
 
 _STEP_COLUMNS = [steps.c[attribute.name] for attribute in fields(Step)]
-_DROP_STEP = steps.delete().where(
-    steps.c.run_id == sa.bindparam("run"), steps.c.number == sa.bindparam("step")
+_DROP_STEP = Prepared(
+    steps.delete().filter_by(run_id=sa.bindparam("run"), number=sa.bindparam("step"))
 )
-_ADD_STEP = steps.insert()
+_ADD_STEP = Prepared(steps.insert())
 
 
 def create_run(
@@ -221,8 +222,8 @@ def write_step(
         kind = f"{step.kind}_{step.state}"
     audit.append(connection, run_id, kind, facts, step.number, token, changes)
     row = {"run_id": run_id, **vars(step), **derived.step_columns(step.intent, step.outcome)}
-    connection.execute(_DROP_STEP, {"run": run_id, "step": step.number})
-    connection.execute(_ADD_STEP, row)
+    _DROP_STEP.run(connection, {"run": run_id, "step": step.number})
+    _ADD_STEP.run(connection, row)
 
 
 def delete_run(run_id: str) -> None:

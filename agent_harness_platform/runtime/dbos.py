@@ -17,6 +17,7 @@ from typing import Any
 from dbos import DBOS, DBOSConfig, SetEnqueueOptions, SetWorkflowID
 from dbos import error as dbos_error
 from dbos._dbos import _get_dbos_instance
+from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
 from .._util import tenancy
@@ -27,6 +28,7 @@ from .base import HandedOver, Json, RunHandle, Wait
 from .waits import wait_in_this_process
 
 _EARLIEST_TIME = 1_700_000_000  # a priority has 32 bits, so it counts seconds from here
+_STEP_STATEMENTS = ("check_operation_execution", "record_operation_result")
 _bodies: dict[str, Callable[[], None]] = {}
 _launching = threading.Lock()
 _launched_for: str | None = None
@@ -66,6 +68,8 @@ def launch(*, listen: bool = False) -> None:
         if not listen:
             DBOS.listen_queues([])
         DBOS.launch()
+        if url.startswith("sqlite"):
+            _compile_step_statements_once()
         _launched_for = url
 
 
@@ -226,6 +230,31 @@ class Queues:
     @_storage_errors()
     def void(self, ticket: str) -> None:
         DBOS.cancel_workflow(ticket)
+
+
+def _compile_step_statements_once() -> None:
+    """DBOS does so on PostgreSQL, and has no public way to ask for it on SQLite.
+
+    There it builds and compiles two statements anew for each step, which is half of a step's time.
+    """
+    database: Any = _get_dbos_instance()._sys_db
+    execute_as_usual = database._execute_prepared
+    compiled: dict[tuple[str, ...], Any] = {}
+
+    def execute(
+        connection: Any, name: str, values: Json, build: Callable[[], Any], **options: Any
+    ) -> Any:
+        if name not in _STEP_STATEMENTS or not isinstance(connection, Connection):
+            return execute_as_usual(connection, name, values, build, **options)
+        key = (name, *values)
+        if key not in compiled:
+            schemas = connection.get_execution_options()["schema_translate_map"]
+            compiled[key] = build().compile(
+                connection, column_keys=list(values), schema_translate_map=schemas
+            )
+        return connection.execute(compiled[key], values)
+
+    database._execute_prepared = execute
 
 
 def _draw_tickets_only_while(has_room: Callable[[str], bool]) -> None:

@@ -7,7 +7,6 @@ import os
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from .._util import processes
 from .channel import NAME_PREFIX, PYTHON_ARGUMENTS
@@ -23,7 +22,8 @@ def reap_processes() -> None:
 
 
 def _is_orphan(pid: int) -> bool:
-    arguments = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")[:-1]
+    with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:  # for each process, at each stop
+        arguments = os.fsdecode(file.read()).split("\0")[:-1]
     *_, program, name, owner = arguments
     is_supervisor = program == PYTHON_ARGUMENTS[-1] and name.startswith(NAME_PREFIX)
     return is_supervisor and processes.is_dead(owner)
