@@ -245,6 +245,8 @@ def at_random(chance: random.Random, boundaries: int) -> dict[str, Any]:
 
 def executions(run: records.Run) -> list[str]:
     """The status of each execution of the run, read from the runtime's own database."""
+    if run.runtime == "inline":  # it has none
+        return []
     if run.runtime == "dbos":
         path = home() / "dbos.db"
         query = "SELECT status FROM workflow_status WHERE instr(workflow_uuid, ?)"

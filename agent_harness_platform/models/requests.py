@@ -205,7 +205,7 @@ class Models:
         self._last_response = known
         relay = Relay(show, self._secrets)
         sending = relay.streamed(request) if streamed else relay.whole(request)
-        future = _submit(asyncio.wait_for(sending, self._profile.budget.request_timeout))
+        future = _submit(_within(self._profile.budget.request_timeout, sending))
         relay.pass_on_until(future, check)
 
         result = self._result(request.model, future, streamed)
@@ -294,6 +294,11 @@ def _named_model(name: str, own_keys: keys.Keys) -> Model:
     if "environment variable" in cause:
         raise ModelError(f"Cannot use {name}. {cause}.")
     raise UsageError(f"Cannot use the model {name!r}: {cause}. Names look like {names.OPENAI}.")
+
+
+async def _within(seconds: float | None, request: Coroutine[Any, Any, T]) -> T:
+    async with asyncio.timeout(seconds):
+        return await request
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """What most tools share: a Pydantic model that describes and checks their arguments."""
 
+import copy
+import functools
 import inspect
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -53,6 +55,12 @@ class TypedTool(Tool[Model]):
 
 
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    """The caller may change it."""
+    return copy.deepcopy(_generated_schema(model))
+
+
+@functools.lru_cache(maxsize=256)
+def _generated_schema(model: type[BaseModel]) -> dict[str, Any]:
     return model.model_json_schema(schema_generator=GenerateToolJsonSchema)
 
 
