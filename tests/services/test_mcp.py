@@ -11,6 +11,7 @@ import pytest
 from pydantic import ValidationError
 from referencing.exceptions import Unresolvable
 
+from agent_harness_platform._util import processes
 from agent_harness_platform.errors import InfrastructureError, ToolError, UsageError
 from agent_harness_platform.services import OutcomeUnknown
 from agent_harness_platform.services.mcp_tools import args_model
@@ -32,10 +33,7 @@ def served_by(settings, allowed="s.*", **options):
 
 def ends(pid):
     for _ in range(300):
-        state = subprocess.run(
-            ["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True
-        ).stdout.strip()
-        if state[:1] in ("", "Z"):
+        if not processes.started(pid):
             return True
         time.sleep(0.1)
     return False
