@@ -19,6 +19,7 @@ MODULES = [
     "sandbox",
     "remote",
     "proxy",
+    "proxy_memory",
     "snapshots",
     "skills",
     "console",
