@@ -35,7 +35,7 @@ from .report import Row, peer_python, print_table
 
 AHP = Path(sys.executable).with_name("ahp")
 BARE_AGENT = Path(__file__).with_name("bare_agent.py")
-ROUNDS = 7
+ROUNDS = 5
 STEPS = 300
 SKILL = "starter/skills/survey/SKILL.md"
 Command = Sequence[str | Path]
@@ -48,6 +48,11 @@ class Cost:
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} s of CPU"
+
+    def is_within(self, factor: float, peer: "Cost") -> bool:
+        return (
+            self.seconds <= factor * peer.seconds and self.cpu_seconds <= factor * peer.cpu_seconds
+        )
 
 
 def _machines_cpu_seconds() -> float:
@@ -114,7 +119,7 @@ def _run_row(
         peer=f"bare PydanticAI, no sandbox: {peers_cost}",
         ratio=_ratios(our_cost, peers_cost),
         target="no slower",
-        met=our_cost.seconds <= peers_cost.seconds,
+        met=our_cost.is_within(1, peers_cost),
     )
 
 
@@ -176,7 +181,7 @@ def removal_row(root: Path) -> Row:
         peer=f"their `ahp run`: {running}",
         ratio=_ratios(removing, running),
         target="under 0.1x",
-        met=removing.seconds < running.seconds / 10,
+        met=removing.is_within(0.1, running),
     )
 
 

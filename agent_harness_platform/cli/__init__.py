@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -29,15 +30,12 @@ def main(argv: list[str] | None = None) -> int:
     try:
         args = build_parser().parse_args(argv)
         from .._util.logs import show_progress
-        from .._util.startup import quicken
+        from .._util.startup import quicken, with_room_for_frames
 
         quicken()
         show_progress()
         out = Stdout(args.json)
-        _choose_tenant(args)
-        clear_leftovers()
-        handler = _load_handler(args)
-        return int(handler(args, out) or 0)
+        return with_room_for_frames(functools.partial(_run_command, args, out))
     except HarnessError as error:
         _report(str(error), out, argv)
         return error.exit_code
@@ -47,6 +45,13 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         _report(f"{error}. Check the path, its permissions and the disk.", out, argv)
         return 1
+
+
+def _run_command(args: argparse.Namespace, out: Stdout) -> int:
+    _choose_tenant(args)
+    clear_leftovers()
+    handler = _load_handler(args)
+    return int(handler(args, out) or 0)
 
 
 def _choose_tenant(args: argparse.Namespace) -> None:

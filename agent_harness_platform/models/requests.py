@@ -173,6 +173,7 @@ class Models:
         if not can_stream(model) or self._broken_streams[id(model)] >= _MOST_BROKEN_STREAMS:
             return self._send(request, show, check, streamed=False)
 
+        prepare_to_parse(model)  # not when it is opened, so that the sandbox starts meanwhile
         result = self._send(request, show, check, streamed=True)
         response = self._last_response
         if isinstance(result, ModelResponse):
@@ -251,7 +252,6 @@ class Models:
         if name.startswith("scripted:"):
             return ScriptedModel.load(Path(name.removeprefix("scripted:")))
         model = _named_model(name, self._keys)
-        prepare_to_parse(model)
         versions.quieten_sdks()
         client: Any = getattr(model, "client", None)
         if hasattr(client, "max_retries"):
