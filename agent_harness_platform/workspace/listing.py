@@ -5,22 +5,18 @@ from bisect import bisect_left, bisect_right, insort
 
 from .objects import Objects
 
-_ENTRIES_PER_PAGE = 17  # on average
+_ENTRIES_PER_PAGE = 17  # on average. Every snapshot's id depends on it.
 _LAST_PAGE = b"/"
 """Stands for the end of the last page. It is no file's name."""
-
-
-def _ends_a_page(name: bytes) -> bool:
-    """A page ends at certain names, not at a count, so a new entry shifts no later page."""
-    return zlib.crc32(name) % _ENTRIES_PER_PAGE == 0
 
 
 class Listing:
     """It remembers what it has stored, so storing it again costs only the pages that changed."""
 
-    __slots__ = ("_changed", "_ends", "_names", "_pages", "_records", "_ref")
+    __slots__ = ("_changed", "_ends", "_names", "_pages", "_per_page", "_records", "_ref")
 
-    def __init__(self) -> None:
+    def __init__(self, entries_per_page: int = _ENTRIES_PER_PAGE) -> None:
+        self._per_page = entries_per_page
         self._records: dict[bytes, bytes] = {}
         self._names: list[bytes] = []  # sorted
         self._ends: list[bytes] = []  # those of the names that end a page
@@ -45,7 +41,7 @@ class Listing:
         self._changed.add(end)
         if earlier is None:
             insort(self._names, name)
-            if _ends_a_page(name):
+            if self._ends_a_page(name):
                 insort(self._ends, name)
                 self._changed.add(name)
                 if end in self._pages:
@@ -55,7 +51,7 @@ class Listing:
         if self._records.pop(name, None) is None:
             return
         del self._names[bisect_left(self._names, name)]
-        if _ends_a_page(name):
+        if self._ends_a_page(name):
             del self._ends[bisect_left(self._ends, name)]
             self._changed.discard(name)
             self._pages.pop(name, None)
@@ -76,6 +72,10 @@ class Listing:
             refs.append(self._pages[_LAST_PAGE])
         self._ref = objects.join(refs, like=self._ref)
         return self._ref
+
+    def _ends_a_page(self, name: bytes) -> bool:
+        """A page ends at certain names, not at a count, so a new entry shifts no later page."""
+        return zlib.crc32(name) % self._per_page == 0
 
     def _end_after(self, name: bytes) -> bytes:
         """The end of the page that holds this name, or would hold it."""

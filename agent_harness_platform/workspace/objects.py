@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from . import splices
 from .packs import Packs
 from .store import Store
@@ -19,8 +21,8 @@ from .store import Store
 _REF_SIZE = 33
 _REFS_PER_OBJECT = 32
 _ENTRY = struct.Struct(">HQ33sH")  # mode, size, ref, length of the name that follows
-_RECENT_OBJECTS = 512
-_SIZES_WORTH_SPLICING = range(128, 16 * 1024)
+_RECENT_BYTES = 1024**2
+_SIZES_WORTH_SPLICING = range(128, 32 * 1024)
 
 
 class Entry(NamedTuple):
@@ -49,7 +51,7 @@ class Objects:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.packs = Packs(store)
-        self._recent: dict[bytes, bytes] = {}  # by ref, oldest first
+        self._recent: LRUCache[bytes, bytes] = LRUCache(_RECENT_BYTES, getsizeof=len)  # by ref
 
     def has(self, ref: bytes) -> bool:
         """Raises `StorageError` if the object may have been in a damaged pack."""
@@ -97,11 +99,9 @@ class Objects:
         ref = bytes([height]) + digest
         parts: Sequence[splices.Part] = ()
         if len(data) in _SIZES_WORTH_SPLICING:
-            if like in self._recent:
+            if like and like in self._recent:
                 parts = splices.reuse(like[1:], self._recent[like], records)
             self._recent[ref] = data
-            if len(self._recent) > _RECENT_OBJECTS:
-                del self._recent[next(iter(self._recent))]
         self.packs.add(digest, data, parts)
         return ref
 

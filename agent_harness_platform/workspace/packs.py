@@ -6,15 +6,18 @@ hash. Whatever an object needs is in the same pack or an earlier one.
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import IO, NamedTuple
 
+from cachetools import LRUCache
+
 from ..errors import StorageError
 from . import splices
 from .files import storage_error
-from .splices import Part, Span
+from .splices import Part
 from .store import Store
 
 _VERSION = 2
@@ -22,7 +25,9 @@ _MAGIC = b"AHPPACK"
 _FOOTER = struct.Struct(">I7sB")  # objects, magic, version
 _INDEX_1 = struct.Struct(">32sI")  # digest, stored length
 _INDEX = struct.Struct(">32sIB")  # digest, stored length, depth
-_MAX_DEPTH = 30
+_CACHED_BYTES = 4 * 1024**2
+_MAX_DEPTH = 100
+"""A read follows each link of a chain of splices, so now and then an object is stored whole."""
 
 
 class _Place(NamedTuple):
@@ -42,6 +47,7 @@ class Packs:
         self._last_of_pack: dict[str, bytes] = {}
         self._damaged: list[str] = []
         self._has_looked = False
+        self._lately_read: LRUCache[bytes, bytes] = LRUCache(_CACHED_BYTES, getsizeof=len)
         self._draft: IO[bytes] | None = None
         self._in_draft: dict[bytes, tuple[int, int]] = {}  # the stored length and the depth
 
@@ -54,15 +60,17 @@ class Packs:
         return digest in self._places
 
     def get(self, digest: bytes) -> bytes:
+        """Each source of a splice is checked too, so that the error names the damaged pack."""
         place = self._place(digest)
         if place.depth == 0:
-            data = self.store.read(place.pack, place.offset, place.length)
-        else:
-            data = self._read(Span(digest, 0, splices.MAX_LENGTH))
-        if sha256(data).digest() != digest:
-            for source in splices.sources(self._parts(place)):
-                self.get(source)  # The damage may be in the pack of a source.
-            raise _damage(place.pack)
+            return self._checked(digest, self._read(place))
+        read: dict[bytes, bytes] = {}
+        data_of = ChainMap(read, self._lately_read)
+        for needed, parts in self._needed_for(digest, have=data_of.__contains__):
+            data = splices.join(parts, data_of) if parts else self._read(self._places[needed])
+            read[needed] = self._checked(needed, data)
+        data = data_of[digest]
+        self._lately_read.update(read)
         return data
 
     def damage_at(self, digest: bytes) -> StorageError:
@@ -130,13 +138,8 @@ class Packs:
 
     def copy(self, other: "Packs", digest: bytes) -> None:
         """Add one of the other's objects, in as little space as it takes there."""
-        if self.knows(digest):
-            return
-        data = other.get(digest)
-        parts = other._parts(other._place(digest))
-        for source in splices.sources(parts):
-            self.copy(other, source)
-        self.add(digest, data, parts)
+        for needed, parts in other._needed_for(digest, have=self.knows):
+            self.add(needed, other.get(needed), parts)
 
     def _depth(self, digest: bytes) -> int:
         """Nothing is spliced from an object that is not stored."""
@@ -159,23 +162,34 @@ class Packs:
         if place.depth == 0:
             return []
         try:
-            parts = splices.decode(self.store.read(place.pack, place.offset, place.length))
+            parts = splices.decode(self._read(place))
         except ValueError:
             raise _damage(place.pack) from None
         if any(self._place(source).depth >= place.depth for source in splices.sources(parts)):
             raise _damage(place.pack)
         return parts
 
-    def _read(self, span: Span) -> bytes:
-        """Unchecked, and cut short where the object ends."""
-        place = self._place(span.source)
-        if place.depth == 0:
-            length = min(span.length, place.length - span.start)
-            if length <= 0:
-                return b""
-            return self.store.read(place.pack, place.offset + span.start, length)
-        wanted = splices.select(self._parts(place), span.start, span.length)
-        return b"".join(self._read(part) if isinstance(part, Span) else part for part in wanted)
+    def _read(self, place: _Place) -> bytes:
+        """As it is stored."""
+        return self.store.read(place.pack, place.offset, place.length)
+
+    def _checked(self, digest: bytes, data: bytes) -> bytes:
+        if sha256(data).digest() != digest:
+            raise self.damage_at(digest)
+        return data
+
+    def _needed_for(
+        self, digest: bytes, have: Callable[[bytes], bool]
+    ) -> list[tuple[bytes, list[Part]]]:
+        """An object and all that it is spliced from, with their parts. Sources come first."""
+        parts_of: dict[bytes, list[Part]] = {}
+        pending = [digest]
+        while pending:
+            needed = pending.pop()
+            if needed not in parts_of and not have(needed):
+                parts_of[needed] = self._parts(self._place(needed))
+                pending += splices.sources(parts_of[needed])
+        return [(needed, parts_of[needed]) for needed in sorted(parts_of, key=self._depth)]
 
     def _publish(self, draft: IO[bytes]) -> None:
         index = b"".join(_INDEX.pack(digest, *rest) for digest, rest in self._in_draft.items())

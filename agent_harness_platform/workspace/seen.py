@@ -13,6 +13,8 @@ Stamp = tuple[int, int, int, int, int, int]
 stamp_of = attrgetter("st_ctime_ns", "st_mode", "st_size", "st_ino", "st_mtime_ns", "st_nlink")
 CTIME, MODE, SIZE, INODE, MTIME, LINKS = range(6)
 ABSENT: Stamp = (0, 0, 0, 0, 0, 0)
+_TIMES_PER_PAGE = 256
+"""On average. No id depends on it, and most directories then have one page of times to store."""
 
 
 def look_at(name: bytes, parent: int) -> Stamp:
@@ -46,7 +48,7 @@ class Seen:
         self.stamps: dict[bytes, Stamp] = {}
         self.children: dict[bytes, Seen] = {}
         self.content = Listing()
-        self.times = Listing()
+        self.times = Listing(entries_per_page=_TIMES_PER_PAGE)
         self.unread: set[bytes] = set()
         """The entries whose stamps do not vouch for what the listings say of them."""
         self.to_store: set[bytes] = set()

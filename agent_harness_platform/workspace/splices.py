@@ -4,10 +4,9 @@ It is stored as a header, the digest of each source, a row for each part, and th
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-MAX_LENGTH = 2**32
 _HEADER = struct.Struct(">BH")  # sources, parts
 _ROW = struct.Struct(">BII")  # source, start, length. The source after the last is the new bytes.
 _DIGEST_SIZE = 32
@@ -60,21 +59,15 @@ def decode(data: bytes) -> list[Part]:
     return parts
 
 
-def select(parts: Iterable[Part], start: int, length: int) -> Iterator[Part]:
-    """The parts that make up a range of the object, trimmed to it."""
-    end = start + length
-    position = 0
+def join(parts: Iterable[Part], data_of: Mapping[bytes, bytes]) -> bytes:
+    """The object that these parts make up. `data_of` has each source, by its digest."""
+    pieces = []
     for part in parts:
-        size = part.length if isinstance(part, Span) else len(part)
-        first = max(start - position, 0)
-        last = min(end - position, size)
-        position += size
-        if first >= last:
-            continue
         if isinstance(part, Span):
-            yield Span(part.source, part.start + first, last - first)
+            pieces.append(data_of[part.source][part.start : part.start + part.length])
         else:
-            yield part[first:last]
+            pieces.append(part)
+    return b"".join(pieces)
 
 
 def reuse(source: bytes, old: bytes, records: Iterable[bytes]) -> list[Part]:

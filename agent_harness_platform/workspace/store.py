@@ -17,6 +17,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from cachetools import LRUCache, cached
+
 from .._util import tenancy
 from .._util.paths import home
 from ..errors import StorageError, UsageError
@@ -176,7 +178,8 @@ class S3Store(Store):
         self.bucket = bucket
         self.prefix = prefix
         self._connection: Any = None
-        self._block = functools.lru_cache(32)(self._fetch_block)
+        # By size, not by count, since one object may be spliced from many small packs.
+        self._block = cached(LRUCache(32 * _BLOCK, getsizeof=len))(self._fetch_block)
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         first = offset // _BLOCK

@@ -33,7 +33,7 @@ def test_a_late_step_of_a_growing_run_stores_no_more_than_an_early_one(snapshots
         files = {"log": log, f"result{step}": chance.randbytes(1000)}
         last = snapshots.take(build(tmp_path / "work", files))
         sizes.append(stored(home))
-    assert sizes[119] - sizes[89] < 1.25 * sizes[29]
+    assert sizes[119] - sizes[89] < 1.2 * sizes[29]
     assert Snapshots("run").open(last).read("log") == log
 
 

@@ -14,7 +14,7 @@ from botocore.httpsession import URLLib3Session
 
 from agent_harness_platform.errors import StorageError
 from agent_harness_platform.workspace import Snapshots
-from agent_harness_platform.workspace.store import open_store
+from agent_harness_platform.workspace.store import S3Store, open_store
 from tests.support import need_program
 from tests.workspace.trees import build, describe
 
@@ -179,3 +179,16 @@ def test_no_request_has_the_checksum_headers_that_other_stores_refuse(s3, tmp_pa
     headers = set().union(*sent)
     assert [name for name in headers if "checksum" in name or "trailer" in name] == []
     assert "content-md5" in headers
+
+
+def test_a_long_chain_of_splices_costs_one_request_a_pack(s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("AHP_SNAPSHOT_STORE", f"s3://runs/{tmp_path.name}")
+    snapshots = Snapshots("run")
+    for step in range(40):
+        last = snapshots.take(build(tmp_path / "work", {"log": "line\n" * 30 * step}))
+    fetched = []
+    fetch = S3Store._fetch_block
+    monkeypatch.setattr(S3Store, "_fetch_block", lambda *args: fetched.append(args) or fetch(*args))
+    Snapshots("run").export(last, tmp_path / "out")
+    assert describe(tmp_path / "out") == describe(tmp_path / "work")
+    assert len(fetched) == 40
