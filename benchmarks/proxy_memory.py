@@ -160,7 +160,8 @@ def measure(start: Callable[[], AbstractContextManager[Listening]], host: str) -
 def rows() -> Iterator[Row]:
     kinds: dict[str, type[ProxyProcess]] = {"bubblewrap": LocalProxy}
     if os.getuid() == 0:
-        kinds["Docker"] = DockerProxy
+        storage_driver = containers.client().info()["Driver"]
+        kinds[f"Docker on {storage_driver}"] = DockerProxy
     with serving(Upstream, ["localhost"]) as served, tempfile.TemporaryDirectory() as directory:
         host = f"localhost:{served.address.split(':')[1]}"
         theirs = measure(partial(peer, directory, served.ca_file), host)
