@@ -51,8 +51,8 @@ class Prepared:
 def _compile(statement: Statement, names: tuple[str, ...]) -> _Compiled:
     dialect = sqlite.dialect(paramstyle="named")
     compiled = statement.compile(dialect=dialect, column_keys=list(names))
-    constants = {}
-    encoders = {}
+    constants: Values = {}
+    encoders: dict[str, Callable[[Any], Any]] = {}
     for parameter, name in compiled.bind_names.items():
         if name not in names:
             constants[name] = parameter.value

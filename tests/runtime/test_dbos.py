@@ -24,5 +24,5 @@ def test_a_step_on_sqlite_builds_no_statement_for_its_checkpoint(monkeypatch):
 
     monkeypatch.setattr(SQLCompiler, "__init__", compile_and_note)
     runtime.execute(take_steps)
-    inserts = [text for text in compiled if text.startswith("INSERT") and "function_id" in text]
+    inserts = [text for text in compiled if "RETURNING completed_at_epoch_ms" in text]
     assert len(inserts) == 1
