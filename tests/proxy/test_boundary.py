@@ -175,6 +175,16 @@ def outside(tmp_path_factory):
         release.set()
 
 
+def unpack_pip(directory):
+    # Debian and Fedora keep the wheel of pip outside the standard library.
+    wheels = (
+        sysconfig.get_config_var("WHEEL_PKG_DIR")
+        or f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled"
+    )
+    for pip in sorted(Path(wheels).glob("pip-*.whl"))[-1:]:
+        shutil.unpack_archive(pip, directory, "zip")
+
+
 @pytest.fixture(scope="module", params=["bubblewrap", "docker"])
 def shared(request, outside, tmp_path_factory):
     {"bubblewrap": need_bubblewrap, "docker": need_docker}[request.param]()
@@ -184,13 +194,8 @@ def shared(request, outside, tmp_path_factory):
         shutil.copytree(
             source, workspace / "lib" / name, ignore=shutil.ignore_patterns("__pycache__")
         )
-    # Debian and Fedora keep the wheel of pip outside the standard library.
-    wheels = (
-        sysconfig.get_config_var("WHEEL_PKG_DIR")
-        or f"{sysconfig.get_path('stdlib')}/ensurepip/_bundled"
-    )
-    for pip in sorted(Path(wheels).glob("pip-*.whl"))[-1:]:
-        shutil.unpack_archive(pip, workspace / "lib", "zip")
+    if request.param == "bubblewrap":  # the image has a pip that fits its own Python
+        unpack_pip(workspace / "lib")
 
     def add_fault(proxy):
         extend_addon(proxy, "guard", FAULT)
