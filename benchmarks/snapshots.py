@@ -2,8 +2,10 @@
 
 One change: the tree has 1 KB files, 50 to a directory, and is committed to a git repository that
 lies outside it. Each round rewrites one file in the large tree and one in the small tree, and times
-`Snapshots.take` on both and `git status --porcelain` on the large one. Figures are medians. The
-first two snapshots, which read and then watch every file, have a row of their own.
+`Snapshots.take` on both. Then `git status --porcelain` is timed on the large one. It comes last,
+because it opens each changed file, which the next snapshot of that tree alone would look at again.
+Figures are medians. The first two snapshots, which read and then watch every file, have a row of
+their own.
 
 Growing steps: each adds a 1 KB file and appends 1 KB to a log. Runs of 30 and of 300 steps take
 turns, and the times are the medians of five.
@@ -116,14 +118,13 @@ def _one_change_rows(root: Path) -> Iterator[Row]:
 
     large_times: list[float] = []
     small_times: list[float] = []
-    status_times = []
     for number in range(ROUNDS):
         large.file(number * 4397 % LARGE).write_text(_kilobyte())
         small.file(number * 4397 % SMALL).write_text(_kilobyte())
         turns = [(large, large_times), (small, small_times)]
         for tree, times in turns if number % 2 else reversed(turns):
             times.append(tree.take())
-        status_times.append(large.git("status", "--porcelain"))
+    status = statistics.median(large.git("status", "--porcelain") for _ in range(ROUNDS))
     large.snapshots.stop_watching()
     with patch.dict(os.environ, AHP_WATCH="never"):
         large.snapshots = Snapshots("large")
@@ -133,7 +134,6 @@ def _one_change_rows(root: Path) -> Iterator[Row]:
     small.remove()
 
     ours = statistics.median(large_times)
-    status = statistics.median(status_times)
     measure = f"Snapshot, 1 of {LARGE:,} files changed"
     for line in record.fallbacks:
         measure += f" (scanned, because {line.partition(' because ')[2]})"
