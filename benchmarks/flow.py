@@ -6,7 +6,6 @@ model request to the next. The figures are the medians of all steps but the firs
 """
 
 import itertools
-import logging
 import os
 import statistics
 import tempfile
@@ -84,7 +83,6 @@ def _row(kind: str, address: str) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    logging.getLogger("agent_harness_platform").setLevel(logging.ERROR)
     with (
         tempfile.TemporaryDirectory() as home,
         patch.dict(os.environ, AHP_HOME=home),

@@ -1,6 +1,6 @@
 """SIGKILL real runs, resume them, and look for a lost or doubled effect.
 
-Runs take turns through both runtimes, both checkpoint strategies and both isolating backends. Each
+Runs take turns through the runtimes, both checkpoint strategies and both isolating backends. Each
 appends to a file, POSTs through the proxy and through a service to a mock that does not
 deduplicate, writes a note, and publishes after an approval. It is killed up to `--per-run` times,
 resumes included, and then left to finish.

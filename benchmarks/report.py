@@ -1,5 +1,6 @@
 """One row format for every benchmark, so that `make bench` prints a single table."""
 
+import logging
 import subprocess
 import sys
 import time
@@ -22,6 +23,7 @@ class Row:
 
 def print_table(rows: Iterable[Row]) -> None:
     """Markdown, with each row printed as soon as it is measured."""
+    logging.getLogger("agent_harness_platform").setLevel(logging.ERROR)  # no progress in the table
     print("| Measure | Ours | Peer, same run | Ratio | Target | Met |")
     print("|---|---|---|---|---|---|", flush=True)
     for row in rows:

@@ -11,7 +11,6 @@ of the same files, packed. The sides take turns, and the figures are medians.
 """
 
 import asyncio
-import logging
 import os
 import statistics
 import subprocess
@@ -141,7 +140,6 @@ def _start(root: Path) -> Row:
 
 
 def rows() -> Iterator[Row]:
-    logging.getLogger("agent_harness_platform").setLevel(logging.ERROR)
     root = Path(tempfile.mkdtemp(prefix="ahp-subagents-"))
     stores = {"AHP_HOME": str(root / "home"), "AHP_DATABASE_URL": "", "AHP_SNAPSHOT_STORE": ""}
     try:
