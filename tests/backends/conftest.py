@@ -9,7 +9,7 @@ import pytest
 
 from agent_harness_platform._util.paths import cache
 from agent_harness_platform.sandbox import microvm
-from agent_harness_platform.sandbox.microvm.build import build
+from agent_harness_platform.sandbox.microvm.build import build, packages_to_install
 from rigs.cluster import PROGRAMS, Cluster
 from rigs.stand_in_e2b import StandInE2b
 from rigs.stand_in_node import IMAGE
@@ -49,8 +49,9 @@ def e2b_section(e2b_service):
 @pytest.fixture(scope="module")
 def microvm_section():
     """The machine is kept in the cache, and built again when its recipe changes."""
-    for program in (microvm.QEMU, "mmdebstrap", "genext2fs"):
-        need_program(program)
+    need_program(microvm.QEMU)
+    missing = packages_to_install()
+    need(not missing, f"building a microvm needs {', '.join(missing)}")
     folder = Path(microvm.__file__).parent
     recipe = b"".join((folder / name).read_bytes() for name in ("build.py", "finish.sh", "init.sh"))
     digest = hashlib.sha256(recipe).hexdigest()

@@ -12,6 +12,7 @@ from agent_harness_platform._util import processes
 from agent_harness_platform.errors import SandboxError
 from agent_harness_platform.sandbox import microvm
 from agent_harness_platform.sandbox.base import Attachment
+from agent_harness_platform.sandbox.microvm.build import build
 from tests.backends.helpers import harness_that_is_killed, refusal, sandbox_of
 from tests.harness import until
 
@@ -100,3 +101,13 @@ def test_a_broken_machine(section, tmp_path):
 @pytest.mark.parametrize("memory", [None, "64m"])
 def test_too_little_memory(section, memory):
     assert "256m or more" in refusal(section, limits={"memory": memory})
+
+
+@pytest.mark.parametrize(
+    ("user", "packages"), [(0, "mmdebstrap genext2fs"), (1000, "mmdebstrap genext2fs uidmap")]
+)
+def test_the_build_names_the_packages_that_it_lacks(user, packages, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(os, "getuid", lambda: user)
+    with pytest.raises(SandboxError, match=f"apt-get install {packages}$"):
+        build(tmp_path / "machine", packages=[])

@@ -1,6 +1,7 @@
 """Build the microvm's kernel and root disk from Debian's packages. It needs mmdebstrap."""
 
 import argparse
+import os
 import shlex
 import shutil
 import subprocess
@@ -19,11 +20,19 @@ _FOR_THE_AGENT = (
 _HERE = Path(__file__).parent
 
 
+def packages_to_install() -> list[str]:
+    """The Debian packages that a build needs, and that this machine lacks."""
+    programs = {"mmdebstrap": "mmdebstrap", "genext2fs": "genext2fs"}
+    if os.getuid() != 0:
+        programs["uidmap"] = "newuidmap"  # with it, mmdebstrap works in a user namespace
+    return [package for package, program in programs.items() if not shutil.which(program)]
+
+
 def build(machine: Path, packages: list[str]) -> None:
     """The files in `machine` are replaced only once all the new ones are made."""
-    for program in ("mmdebstrap", "genext2fs"):
-        if not shutil.which(program):
-            raise SandboxError(f"{program} is not installed. Run: apt-get install {program}")
+    missing = " ".join(packages_to_install())
+    if missing:
+        raise SandboxError(f"The build needs more programs. Run: apt-get install {missing}")
     machine.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=machine) as directory:
         staging = Path(directory)
