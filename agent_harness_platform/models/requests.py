@@ -297,6 +297,7 @@ def _named_model(name: str, own_keys: keys.Keys) -> Model:
 
 
 async def _within(seconds: float | None, request: Coroutine[Any, Any, T]) -> T:
+    """As `asyncio.wait_for`, which on Python 3.11 would start a second task for each request."""
     async with asyncio.timeout(seconds):
         return await request
 

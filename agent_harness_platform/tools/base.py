@@ -55,7 +55,7 @@ class TypedTool(Tool[Model]):
 
 
 def schema_of(model: type[BaseModel]) -> dict[str, Any]:
-    """The caller may change it."""
+    """A copy that the caller may change. Generating a schema is slow, so that is done once."""
     return copy.deepcopy(_generated_schema(model))
 
 
